@@ -1,0 +1,47 @@
+"""What Penchant raises and warns, and the phrases that its messages share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+
+_LONGEST_QUOTE = 60
+
+
+class PenchantError(Exception):
+    """A mistake in the input or the options. The message names the cause and the mend."""
+
+
+class PenchantWarning(UserWarning):
+    """Part of a request was ignored, and the rest was answered."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, PenchantWarning, stacklevel=2)
+
+
+def quoted(value: object) -> str:
+    """A user's value as it appears in a message: on one line, and not too long."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
+
+
+def listed(values: Sequence[object], most: int = 12) -> str:
+    """'a, b, c', cut after `most` values."""
+    shown = ", ".join(str(value)[:_LONGEST_QUOTE] for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def no_such(kind: str, name: object, choices: Iterable[str], owner: str = "There") -> PenchantError:
+    """The error for a name that is not among `choices`, with the nearest one if any is near."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
+    if near:
+        mend = f"Did you mean {by_lower[near[0]]!r}?"
+    else:
+        mend = f"Choose from {listed(list(by_lower.values()), 24)}." if by_lower else "It has none."
+    verb = "is" if owner == "There" else "has"
+    return PenchantError(f"{owner} {verb} no {kind} {quoted(name)}. {mend}")

@@ -1,0 +1,1 @@
+"""Hot loops on plain arrays. The only package that imports Numba."""

@@ -1,0 +1,259 @@
+"""The best k items for each query, without ever holding a query's full row of scores.
+
+Each kernel adds to lists that may already be partly filled, so that a fallback can continue where a
+model stopped. Equal scores go to the lower index.
+"""
+
+import math
+
+import numpy as np
+
+from penchant.kernels.jit import (
+    Flags,
+    Floats,
+    Indices,
+    Integer,
+    Longs,
+    Matrix,
+    OutBytes,
+    OutIndices,
+    OutLongs,
+    OutMatrix,
+    Single,
+    helper,
+    kernel,
+)
+from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, splat, store
+
+PANEL = 2 * LANES  # items scored in one sweep over the factors
+TILE = 4  # queries scored in one sweep: with PANEL, eight sums, which fit any register file
+BARRED = 1 << 7  # in `blocked`: no query may have the item. The low bits belong to the tile's queries
+
+_LOW_HALF = (1 << 32) - 1
+_SLACK = np.float32(1.0001)  # keeps the norm bound above any rounding in the scores
+
+
+@helper
+def _key(score: Single, item: Integer) -> Integer:
+    """One integer that orders by score, then by lower item."""
+    bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (_LOW_HALF - item)
+
+
+@helper
+def _score(key: int) -> Single:
+    bits = key >> 32
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
+
+
+@helper
+def _sink(heaps: OutLongs, base: int, size: int, key: int) -> None:
+    """Put `key` in place of the smallest key of the heap at `heaps[base : base + size]`."""
+    parent, child = 0, 1
+    while child < size:
+        if child + 1 < size:
+            child += heaps[np.uint64(base + child + 1)] < heaps[np.uint64(base + child)]
+        if key <= heaps[np.uint64(base + child)]:
+            break
+        heaps[np.uint64(base + parent)] = heaps[np.uint64(base + child)]
+        parent, child = child, 2 * child + 1
+    heaps[np.uint64(base + parent)] = key
+
+
+@helper
+def _open(heaps: OutLongs, base: int, room: int) -> None:
+    """Start a heap full of placeholders that any finite score beats."""
+    for position in range(base, base + room):
+        heaps[position] = _key(np.float32(-np.inf), 0)
+
+
+@helper
+def _close(
+    heaps: OutLongs,
+    base: int,
+    query: int,
+    offset: Single,
+    items: OutIndices,
+    scores: OutMatrix,
+    counts: OutIndices,
+) -> None:
+    """Empty a heap onto the end of a query's list, best first."""
+    k = scores.shape[1]
+    filled = counts[query]
+    for size in range(k - filled - 1, -1, -1):
+        key = heaps[base]
+        _sink(heaps, base, size, heaps[base + size])
+        if _score(key) > -np.inf:
+            items[query * k + filled + size] = _LOW_HALF - (key & _LOW_HALF)
+            scores[query, filled + size] = _score(key) + offset
+            counts[query] += 1
+
+
+@helper
+def _mark(blocked: OutBytes, items: Indices, start: int, stop: int, keep: int, add: int) -> None:
+    for position in range(start, stop):
+        item = np.uint32(items[np.uint64(position)])
+        blocked[item] = (blocked[item] & keep) | add
+
+
+@helper
+def _mark_row(blocked: OutBytes, row_start: Longs, items: Indices, row: int, keep: int, add: int) -> None:
+    if row >= 0:
+        _mark(blocked, items, row_start[row], row_start[row + 1], keep, add)
+
+
+@helper
+def _norm(factors: Matrix, row: int) -> float:
+    squares = 0.0
+    for factor in range(factors.shape[1]):
+        squares += np.float64(factors[row, factor]) * factors[row, factor]
+    return math.sqrt(squares)
+
+
+@helper
+def _score_panel(
+    panels: Matrix, panel: int, factors: Matrix, row0: int, row1: int, row2: int, row3: int, sums: OutMatrix
+) -> None:
+    """Put four queries' scores for one panel's items in the first four rows of `sums`."""
+    top = panel * (factors.shape[1] + 1)
+    left0 = left1 = left2 = left3 = load(panels, top, 0)
+    right0 = right1 = right2 = right3 = load(panels, top, LANES)
+    for factor in range(factors.shape[1]):
+        left, right = load(panels, top + 1 + factor, 0), load(panels, top + 1 + factor, LANES)
+        weight = splat(factors[np.uint64(row0), factor])
+        left0, right0 = left0 + weight * left, right0 + weight * right
+        weight = splat(factors[np.uint64(row1), factor])
+        left1, right1 = left1 + weight * left, right1 + weight * right
+        weight = splat(factors[np.uint64(row2), factor])
+        left2, right2 = left2 + weight * left, right2 + weight * right
+        weight = splat(factors[np.uint64(row3), factor])
+        left3, right3 = left3 + weight * left, right3 + weight * right
+    store(sums, 0, 0, left0)
+    store(sums, 0, LANES, right0)
+    store(sums, 1, 0, left1)
+    store(sums, 1, LANES, right1)
+    store(sums, 2, 0, left2)
+    store(sums, 2, LANES, right2)
+    store(sums, 3, 0, left3)
+    store(sums, 3, LANES, right3)
+
+
+@helper
+def _offer(
+    sums: OutMatrix,
+    slot: int,
+    panel_items: Indices,
+    panel: int,
+    blocked: OutBytes,
+    heaps: OutLongs,
+    base: int,
+    room: int,
+) -> None:
+    """Put a panel's items in one query's heap. Two comparisons rule out nearly every panel."""
+    floor = splat(_score(heaps[np.uint64(base)]))
+    passed = at_least(load(sums, slot, 0), floor) | at_least(load(sums, slot, LANES), floor) << LANES
+    while passed:
+        lane = lowest_bit(passed)
+        passed &= passed - 1
+        item = np.uint32(panel_items[np.uint64(panel * PANEL + lane)])
+        if not blocked[item] & (BARRED | 1 << slot):
+            key = _key(sums[np.uint64(slot), np.uint64(lane)], np.int64(item))
+            if key > heaps[np.uint64(base)]:
+                _sink(heaps, base, room, key)
+
+
+@kernel()
+def top_of_products(
+    first: int,
+    stop: int,
+    rows: Indices,
+    factors: Matrix,
+    offsets: Floats,
+    known: Flags,
+    panels: Matrix,
+    panel_items: Indices,
+    ceilings: Matrix,
+    hidden_rows: Indices,
+    hidden_start: Longs,
+    hidden_items: Indices,
+    items: OutIndices,
+    scores: OutMatrix,
+    counts: OutIndices,
+    blocked: OutBytes,
+    heaps: OutLongs,
+    sums: OutMatrix,
+) -> None:
+    """Fill the lists of queries `first` to `stop`, where query q has the vector `factors[rows[q]]`.
+
+    `panels` holds PANEL items at a time, longest vectors first: a row of their offsets, then one row
+    for each factor. `ceilings[p]` is the largest norm and the largest offset from panel p on, so the
+    sweep ends once no later item can beat a list's last. Row `hidden_rows[q]` of the hidden matrix
+    holds items that q may not have. `items` is flat, queries × k. The last three are scratch:
+    `blocked` (one for each item), `heaps` (TILE × (k + 1)) and `sums` (TILE + 1 × PANEL).
+    """
+    k = scores.shape[1]
+    tile = TILE * k  # heaps[tile + slot] is the query in that slot, and sums[TILE, slot] its norm
+    waiting = first
+    while waiting < stop:
+        slots = 0
+        while slots < TILE and waiting < stop:
+            if counts[waiting] < k and rows[waiting] >= 0 and known[rows[waiting]]:
+                heaps[tile + slots] = waiting
+                slots += 1
+            waiting += 1
+        if slots == 0:
+            return
+
+        for slot in range(slots):
+            query = heaps[tile + slot]
+            _open(heaps, slot * k, k - counts[query])
+            _mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1 << slot)
+            _mark_row(blocked, hidden_start, hidden_items, hidden_rows[query], 0xFF, 1 << slot)
+            sums[TILE, slot] = _norm(factors, rows[query]) * _SLACK
+        row0, row1 = rows[heaps[tile]], rows[heaps[tile + min(1, slots - 1)]]
+        row2, row3 = rows[heaps[tile + min(2, slots - 1)]], rows[heaps[tile + slots - 1]]
+
+        for panel in range(len(ceilings)):
+            hopeful = False
+            for slot in range(slots):
+                ceiling = sums[TILE, slot] * ceilings[panel, 0] + ceilings[panel, 1]
+                hopeful |= ceiling >= _score(heaps[np.uint64(slot * k)])
+            if not hopeful:
+                break
+            _score_panel(panels, panel, factors, row0, row1, row2, row3, sums)
+            for slot in range(slots):
+                room = k - counts[np.uint64(heaps[np.uint64(tile + slot)])]
+                _offer(sums, slot, panel_items, panel, blocked, heaps, slot * k, room)
+
+        for slot in range(slots):
+            done = heaps[tile + slot]
+            _mark(blocked, items, done * k, done * k + counts[done], BARRED, 0)
+            _mark_row(blocked, hidden_start, hidden_items, hidden_rows[done], BARRED, 0)
+            _close(heaps, slot * k, done, offsets[rows[done]], items, scores, counts)
+
+
+@kernel()
+def top_of_candidates(
+    first: int,
+    stop: int,
+    row_start: Longs,
+    candidates: Indices,
+    candidate_scores: Floats,
+    items: OutIndices,
+    scores: OutMatrix,
+    counts: OutIndices,
+    heaps: OutLongs,
+) -> None:
+    """Fill each query's list from its own row of scored candidates. NaN means no score."""
+    k = scores.shape[1]
+    for query in range(first, stop):
+        room = k - counts[query]
+        if room == 0:
+            continue
+        _open(heaps, 0, room)
+        for entry in range(row_start[query], row_start[query + 1]):
+            if not np.isnan(candidate_scores[entry]):
+                key = _key(candidate_scores[entry], np.int64(candidates[entry]))
+                if key > heaps[0]:
+                    _sink(heaps, 0, room, key)
+        _close(heaps, 0, query, np.float32(0), items, scores, counts)
