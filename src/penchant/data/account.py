@@ -1,0 +1,25 @@
+"""The record of how a data set was made: which column was what, and where every row went."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import SupportsInt
+
+
+@dataclass(frozen=True)
+class Account:
+    source: str = ""
+    rows_read: int = 0
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The column taken for each role."""
+    unused: tuple[str, ...] = ()
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """How many rows were left out, for each reason."""
+    notes: tuple[str, ...] = ()
+
+    def dropping(self, reason: str, rows: SupportsInt) -> "Account":
+        if not rows:
+            return self
+        return replace(self, dropped={**self.dropped, reason: self.dropped.get(reason, 0) + int(rows)})
+
+    def noting(self, *notes: str) -> "Account":
+        return replace(self, notes=self.notes + notes)

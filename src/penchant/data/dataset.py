@@ -1,0 +1,85 @@
+"""A data set: a clean log, the catalogue, and the account of how both were read."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from penchant.data.account import Account
+from penchant.data.histories import Histories, Scale
+from penchant.data.log import Log
+from penchant.data.times import as_datetimes
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Interactions between users and items. Make one with `penchant.read`."""
+
+    log: Log
+    items: pl.DataFrame
+    """One row for each item of the catalogue, in index order: `item_id` and its attributes."""
+    users: pl.DataFrame | None = None
+    """The user table, if one was given: `user_id` and its attributes."""
+    liked: float | None = None
+    """The lowest rating that counts as a like, if the user chose one."""
+    account: Account = field(default_factory=Account)
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    def __repr__(self) -> str:
+        kind = "events" if self.log.ratings is None else "ratings"
+        return f"<Dataset: {len(self):,} {kind}, {self.n_users:,} users, {self.n_items:,} items>"
+
+    @property
+    def n_users(self) -> int:
+        return len(self.log.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.log.item_ids)
+
+    @property
+    def user_ids(self) -> pl.Series:
+        """The users' ids in sorted order. An id's position is its row of `matrix()`."""
+        return self.log.user_ids.values.alias("user_id")
+
+    @property
+    def item_ids(self) -> pl.Series:
+        """The items' ids in sorted order. An id's position is its column of `matrix()`."""
+        return self.log.item_ids.values.alias("item_id")
+
+    @functools.cached_property
+    def scale(self) -> Scale | None:
+        """The range of these ratings and the liked threshold; None for implicit feedback."""
+        ratings = self.log.ratings
+        return None if ratings is None or not len(ratings) else Scale.of(ratings, self.liked)
+
+    @functools.cached_property
+    def histories(self) -> Histories:
+        log = self.log
+        values = log.weights if log.ratings is None else log.ratings
+        shape = (self.n_users, self.n_items)
+        return Histories.build(log.users, log.items, values, log.times, shape, self.scale)
+
+    def to_frame(self) -> pl.DataFrame:
+        """The rows in input order: `user_id, item_id`, and any of `rating, weight, timestamp`."""
+        log = self.log
+        columns = [log.user_ids.take(log.users, "user_id"), log.item_ids.take(log.items, "item_id")]
+        for name, values in (("rating", log.ratings), ("weight", log.weights)):
+            if values is not None:
+                columns.append(pl.Series(name, values))
+        if log.times is not None:
+            columns.append(as_datetimes(log.times))
+        return pl.DataFrame(columns)
+
+    def matrix(self) -> "scipy.sparse.csr_array":
+        """Users by items: each pair's rating, or its total weight after returns."""
+        matrix = self.histories.matrix().to_scipy().copy()
+        if self.scale is None:
+            matrix.eliminate_zeros()
+        return matrix

@@ -1,0 +1,147 @@
+"""Each user's events, in the one form that models learn from and that queries carry."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data import pairs
+from penchant.data.sparse import SparseRows, count_each, starts_of
+
+_LIKED_SHARE_OF_SCALE = 0.7
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The range of the ratings, and the lowest rating that counts as a like."""
+
+    low: float
+    high: float
+    liked: float
+
+    @classmethod
+    def of(cls, ratings: NDArray[np.float32], liked: float | None = None) -> "Scale":
+        low, high = float(ratings.min()), float(ratings.max())
+        if liked is None:
+            liked = max(low + _LIKED_SHARE_OF_SCALE * (high - low), 0.0)
+        # Ratings are float32, so 0.7 on a scale of 0 to 1 has to meet a float32 threshold.
+        return cls(low, high, float(str(np.float32(liked))))
+
+    def is_liked(self, ratings: NDArray[np.float32]) -> NDArray[np.bool_]:
+        return ratings >= np.float32(self.liked)
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """A row for each user, with one entry for each event, sorted by item.
+
+    With a `scale`, values are ratings and a pair has one entry. Without, values are weights, returns
+    are already taken off, and a pair may have several entries. A weight of 0 is seen but not liked.
+    """
+
+    events: SparseRows
+    times: NDArray[np.int64] | None
+    scale: Scale | None
+
+    @classmethod
+    def build(
+        cls,
+        users: NDArray[np.int32],
+        items: NDArray[np.int32],
+        values: NDArray[np.float32] | None,
+        times: NDArray[np.int64] | None,
+        shape: tuple[int, int],
+        scale: Scale | None,
+    ) -> "Histories":
+        """From rows in any order. Without `values`, each row is one event of weight 1."""
+        order = pairs.pair_order(users, items)
+        columns, counts = items[order], count_each(users, shape[0])
+        weights = np.ones(len(order), np.float32) if values is None else values[order]
+        when = None if times is None else times[order]
+        built = cls(SparseRows(starts_of(counts), columns, weights, shape[1]), when, scale)
+        if scale is None and values is not None and (weights < 0).any():
+            settled = pairs.after_returns(built._starts_pair(), weights, when)
+            return replace(built, events=built.events.with_values(settled))
+        if scale is not None and not built._starts_pair().all():
+            return built.where(pairs.latest_of_pairs(built.events.entry_rows(), columns, when))
+        return built
+
+    @property
+    def n_users(self) -> int:
+        return len(self.events)
+
+    @property
+    def n_items(self) -> int:
+        return self.events.n_columns
+
+    @functools.cached_property
+    def last_time(self) -> int:
+        assert self.times is not None
+        return int(self.times.max())
+
+    @functools.cached_property
+    def typical_weight(self) -> float:
+        """The median weight of the events that have any, from an even sample of them."""
+        sample = self.events.values[:: len(self.events.values) // 10_000 + 1]
+        return float(np.median(sample[sample > 0])) if (sample > 0).any() else 1.0
+
+    def _starts_pair(self) -> NDArray[np.bool_]:
+        starts = pairs.run_starts(self.events.columns)
+        starts[self.events.row_start[:-1][self.events.row_counts > 0]] = True
+        return starts
+
+    def _summed(self, events: SparseRows) -> SparseRows:
+        """`events`, which has this object's entries, with each pair's values added up."""
+        starts = self._starts_pair()
+        if starts.all():
+            return events
+        sums = np.add.reduceat(events.values, np.flatnonzero(starts), dtype=np.float64)
+        return events.where(starts).with_values(sums.clip(max=np.finfo(np.float32).max))
+
+    def matrix(self) -> SparseRows:
+        """One entry for each pair: its rating, or its total weight."""
+        return self.events if self.scale else self._summed(self.events)
+
+    def event_likes(self) -> NDArray[np.float32]:
+        """How much each event counts as a like: its weight, or 1 or 0 for a rating."""
+        values = self.events.values
+        return self.scale.is_liked(values).astype(np.float32) if self.scale else values
+
+    @functools.cached_property
+    def likes(self) -> SparseRows:
+        """The pairs that count as liked, with their total weight; a liked rating weighs 1."""
+        summed = self._summed(self.events.with_values(self.event_likes()))
+        return summed.where(summed.values > 0)
+
+    def passed_over(self) -> SparseRows:
+        """The pairs that were seen and not liked."""
+        summed = self._summed(self.events.with_values(self.event_likes()))
+        return summed.where(summed.values == 0)
+
+    def last_liked(self) -> NDArray[np.int64]:
+        """The time of the latest like of each pair in `likes`."""
+        assert self.times is not None
+        liked = self.where(self.event_likes() > 0)
+        assert liked.times is not None
+        starts = liked._starts_pair()
+        if starts.all():
+            return liked.times
+        return np.maximum.reduceat(liked.times, np.flatnonzero(starts))
+
+    def where(self, keep: NDArray[np.bool_]) -> "Histories":
+        if keep.all():
+            return self
+        times = None if self.times is None else self.times[keep]
+        return Histories(self.events.where(keep), times, self.scale)
+
+    def take(self, rows: NDArray[np.int32]) -> "Histories":
+        """Some users' histories, in that order. Row −1 is an empty history."""
+        row_start, entries = self.events.positions(rows)
+        columns, values = self.events.columns[entries], self.events.values[entries]
+        times = None if self.times is None else self.times[entries]
+        return Histories(SparseRows(row_start, columns, values, self.n_items), times, self.scale)
+
+    def is_sound(self) -> bool:
+        timed = self.times is None or self.times.shape == self.events.columns.shape
+        return timed and self.events.is_sound()

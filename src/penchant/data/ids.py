@@ -1,0 +1,192 @@
+"""The user's own ids, and their consecutive indices.
+
+An id is its text: 17850 and "17850" are one id, "007" and "7" are two. Nothing that looks an id up
+uses Polars' thread pool, which does not survive a fork.
+"""
+
+import bisect
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from penchant.errors import PenchantError, quoted
+
+IdList = int | str | Iterable[Any]
+UNKNOWN = -1
+
+PLAIN_NUMBER = r"(?:0|-?[1-9][0-9]{0,18})"
+_WHOLE = re.compile(rf"({PLAIN_NUMBER})(?:\.0)?")
+_EXACT_IN_FLOATS: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
+_FEW = 200  # up to here, a search in Python for each id beats setting up a bulk one
+_INT64 = range(-(2**63), 2**63)
+
+
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """Distinct ids in sorted order, as integers or as text. An id's position is its index."""
+
+    values: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @functools.cached_property
+    def numeric(self) -> bool:
+        return self.values.dtype == pl.Int64
+
+    @functools.cached_property
+    def _numbers(self) -> NDArray[np.int64]:
+        return self.values.to_numpy()
+
+    @functools.cached_property
+    def _choices(self) -> pl.Enum:
+        return pl.Enum(self.values)
+
+    def take(self, indices: NDArray[np.integer], name: str) -> pl.Series:
+        """The ids at `indices`, as a column called `name`."""
+        if self.numeric:
+            return pl.Series(name, self._numbers.take(indices))
+        return self.values[indices.astype(np.uint32)].alias(name)
+
+    def find(self, asked: IdList) -> tuple[NDArray[np.int32], pl.Series | None]:
+        """The index of each id, or UNKNOWN. If any is unknown, also all the ids as they were asked."""
+        given = _sequence(asked)
+        if len(given) <= _FEW and not isinstance(given, pl.Series):
+            found = [self._index(value) for value in given]
+            indices = np.array(found, np.int32)
+            if UNKNOWN not in found:
+                return indices, None
+        if (
+            isinstance(given, pl.Series)
+            and given.dtype.base_type() in (pl.String, pl.Categorical)
+            and not self.numeric
+        ):
+            indices = self._indices(given.cast(pl.String))
+            if UNKNOWN not in indices:  # no cell needs tidying, which goes through Python
+                return indices, None
+        column = self._as_mine(given)
+        indices = self._indices(column)
+        return indices, column if (indices == UNKNOWN).any() else None
+
+    def index(self, asked: IdList) -> NDArray[np.int32]:
+        """The index of each id, or UNKNOWN."""
+        return self.find(asked)[0]
+
+    def column(self, asked: IdList, name: str) -> tuple[NDArray[np.int32], pl.Series]:
+        """The index of each id, or UNKNOWN, and the ids as an answer's column shows them."""
+        indices, as_asked = self.find(asked)
+        return indices, self.take(indices, name) if as_asked is None else as_asked.alias(name)
+
+    def _index(self, value: object) -> int:
+        key = value if self.numeric and type(value) is int else _text(value)
+        if self.numeric and isinstance(key, str):
+            key = _number(key)
+        if key is None or (self.numeric and key not in _INT64):
+            return UNKNOWN
+        if self.numeric:
+            position = int(self._numbers.searchsorted(key))
+        else:
+            position = bisect.bisect_left(self.values, key)
+        return position if position < len(self) and self.values[position] == key else UNKNOWN
+
+    def _as_mine(self, given: "list[Any] | pl.Series") -> pl.Series:
+        """The asked ids as a column: of this table's type where they all fit it, else text."""
+        if isinstance(given, pl.Series) and given.dtype.is_integer():
+            whole = given.cast(pl.Int64, strict=False)
+            fits = self.numeric and whole.null_count() == given.null_count()
+            return whole if fits else given.cast(pl.String)
+        values = given.to_list() if isinstance(given, pl.Series) else given
+        if self.numeric and all(type(value) is int and value in _INT64 for value in values):
+            return pl.Series(values, dtype=pl.Int64)
+        texts = [_text(value) for value in values]
+        if self.numeric:
+            numbers = {text: _number(text) for text in set(texts) if text is not None}
+            if None not in numbers.values():
+                return pl.Series([text and numbers[text] for text in texts], dtype=pl.Int64)
+        return pl.Series(texts, dtype=pl.String)
+
+    def _indices(self, column: pl.Series) -> NDArray[np.int32]:
+        if not self.numeric:
+            codes = column.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
+            return np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
+        if column.dtype != pl.Int64 or column.has_nulls() or not len(self):
+            values = column.to_list()
+            distinct = {value: self._index(value) for value in set(values)}
+            return np.array([distinct[value] for value in values], np.int32)
+        numbers = column.to_numpy()
+        low, high = int(self._numbers[0]), int(self._numbers[-1])
+        if high - low < 4 * len(numbers):  # a table over the range is no larger than the question
+            table = np.full(high - low + 1, UNKNOWN, np.int32)
+            table[self._numbers - low] = np.arange(len(self))
+            positions = table.take(numbers.clip(low, high) - low)
+        else:
+            positions = self._numbers.searchsorted(numbers).clip(max=len(self) - 1).astype(np.int32)
+        positions[self._numbers.take(positions) != numbers] = UNKNOWN
+        return positions
+
+    def joined(self, other: "Ids") -> "Ids":
+        """The ids of both. If either holds text, so does the result."""
+        kind = pl.Int64 if self.numeric and other.numeric else pl.String
+        return Ids(pl.concat([self.values.cast(kind), other.values.cast(kind)]).unique().sort())
+
+
+def _sequence(asked: object) -> "list[Any] | pl.Series":
+    if isinstance(asked, list | pl.Series):
+        return asked
+    if isinstance(asked, pl.DataFrame) or getattr(asked, "ndim", 0) > 1:
+        raise PenchantError("Ids were given as a table. Give a list of ids, or one column.")
+    if isinstance(asked, np.ndarray) and asked.dtype.kind in "iu":
+        return pl.Series(asked.reshape(-1))
+    if isinstance(asked, str | bytes) or not isinstance(asked, Iterable):
+        return [asked]
+    return list(asked)
+
+
+def _text(value: object) -> str | None:
+    """An id's text, or None for a blank."""
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, list | tuple | set | Mapping | np.ndarray):
+        raise PenchantError(f"{quoted(value)} is not an id. An id is a number or a piece of text.")
+    return None if value is None else str(value)
+
+
+def _number(text: str) -> int | None:
+    match = _WHOLE.fullmatch(text)
+    return int(match[1]) if match and int(match[1]) in _INT64 else None
+
+
+def as_ids(labels: pl.Series, where: str) -> pl.Series:
+    """A column's values as ids: integers if every one is a plain whole number, otherwise text."""
+    if labels.dtype.is_float():
+        labels = labels.fill_nan(None)
+        if (labels == labels.round()).all():
+            if (labels.abs() > _EXACT_IN_FLOATS[type(labels.dtype)]).any():
+                raise PenchantError(
+                    f"{where} holds ids as floating-point numbers too large to be exact, so "
+                    "digits may be lost already. Load that column as text or as integers."
+                )
+            return labels.cast(pl.Int64)
+    if labels.dtype.is_nested():
+        raise PenchantError(f"{where} holds lists or records. Give one id in each row.")
+    if labels.dtype == pl.Binary:
+        labels = labels.bin.encode("hex")
+    if not labels.dtype.is_integer():
+        labels = labels.cast(pl.String).str.strip_chars().replace("", None)
+        if labels.str.contains(rf"^{PLAIN_NUMBER}\.0$").all():
+            whole = labels.str.strip_suffix(".0").cast(pl.Int64, strict=False)
+            return whole if whole.null_count() == labels.null_count() else labels
+        if not labels.str.contains(f"^{PLAIN_NUMBER}$").all():
+            return labels
+    whole = labels.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == labels.null_count() else labels.cast(pl.String)

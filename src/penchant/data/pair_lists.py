@@ -1,0 +1,32 @@
+"""Reading the (user, item) pairs that a caller wants predictions for."""
+
+from typing import Any
+
+from penchant.data import roles
+from penchant.data.dataset import Dataset
+from penchant.data.fetching import fetch
+from penchant.data.ids import IdList
+from penchant.data.roles import Column
+from penchant.data.sources import open_table
+from penchant.errors import PenchantError
+from penchant.options import public
+
+
+@public
+def read_pairs(pairs: Any, *, user: Column = None, item: Column = None) -> tuple[IdList, IdList]:
+    """The users and the items, row for row. Only wholly empty rows are left out."""
+    if isinstance(pairs, Dataset):
+        pairs = pairs.to_frame()
+    if isinstance(pairs, zip):
+        pairs = list(pairs)
+    if isinstance(pairs, list | tuple) and not any(isinstance(pair, dict) for pair in pairs[:1]):
+        if not all(isinstance(pair, list | tuple) and len(pair) >= 2 for pair in pairs):
+            raise PenchantError("Give pairs as [(user, item), ...], or as a table with those columns.")
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    table = open_table(pairs, may_be_empty=True)
+    columns = fetch(table, roles.assign(table, {"user": user, "item": item}))
+    users, items = columns["user"], columns["item"]
+    if table.first_line is None:
+        return users, items
+    filled = users.is_not_null() | items.is_not_null()
+    return users.filter(filled), items.filter(filled)

@@ -1,0 +1,124 @@
+"""A sparse matrix as the three plain arrays that kernels take."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+
+def starts_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where each row starts, and the last one ends, given each row's length."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def count_each(indices: NDArray[np.int32], size: int) -> NDArray[np.int64]:
+    """`np.bincount`, without its 64-bit copy of the whole input."""
+    counts, step = np.zeros(size, np.int64), max(1 << 18, 4 * size)
+    for start in range(0, len(indices), step):
+        counts += np.bincount(indices[start : start + step], minlength=size)
+    return counts
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """Row r holds `values[row_start[r] : row_start[r + 1]]`, in those `columns`."""
+
+    row_start: NDArray[np.int64]
+    columns: NDArray[np.int32]
+    values: NDArray[np.float32]
+    n_columns: int
+
+    def __len__(self) -> int:
+        return len(self.row_start) - 1
+
+    @functools.cached_property
+    def row_counts(self) -> NDArray[np.int64]:
+        return np.diff(self.row_start)
+
+    @functools.cached_property
+    def column_counts(self) -> NDArray[np.int64]:
+        return count_each(self.columns, self.n_columns)
+
+    @property
+    def typical_count(self) -> float:
+        """The mean size of the rows that are not empty."""
+        return max(len(self.columns), 1) / max(int(np.count_nonzero(self.row_counts)), 1)
+
+    def entry_rows(self) -> NDArray[np.int32]:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.row_counts)
+
+    def pair_keys(self) -> NDArray[np.int64]:
+        """One number for each entry, the same for the same row and column."""
+        return self.entry_rows() * np.int64(self.n_columns) + self.columns
+
+    def row_sums(self) -> NDArray[np.float64]:
+        sums, filled = np.zeros(len(self)), self.row_counts > 0
+        sums[filled] = np.add.reduceat(self.values, self.row_start[:-1][filled], dtype=np.float64)
+        return sums
+
+    def column_sums(self) -> NDArray[np.float64]:
+        return np.bincount(self.columns, self.values, self.n_columns).astype(np.float64)
+
+    def with_values(self, values: NDArray[np.floating]) -> "SparseRows":
+        return replace(self, values=values.astype(np.float32, copy=False))
+
+    def where(self, keep: NDArray[np.bool_]) -> "SparseRows":
+        """Only the entries marked in `keep`."""
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep)
+        row_start = kept.searchsorted(self.row_start).astype(np.int64)
+        return SparseRows(row_start, self.columns[kept], self.values[kept], self.n_columns)
+
+    def positions(self, rows: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The row starts of a matrix made of `rows`, and where its entries are. Row −1 is empty."""
+        first = self.row_start[rows]
+        counts = np.where(rows < 0, 0, self.row_start[rows + 1] - first)
+        row_start = starts_of(counts)
+        return row_start, np.repeat(first - row_start[:-1], counts) + np.arange(row_start[-1])
+
+    def take(self, rows: NDArray[np.int32]) -> "SparseRows":
+        row_start, entries = self.positions(rows)
+        return SparseRows(row_start, self.columns[entries], self.values[entries], self.n_columns)
+
+    def to_scipy(self) -> "scipy.sparse.csr_array":
+        import scipy.sparse
+
+        # SciPy wants one index type, and would widen every column to match 64-bit row starts.
+        fits = self.row_start[-1] < 2**31
+        row_start = self.row_start.astype(np.int32) if fits else self.row_start
+        return scipy.sparse.csr_array(
+            (self.values, self.columns, row_start), shape=(len(self), self.n_columns)
+        )
+
+    @classmethod
+    def from_scipy(cls, matrix: "scipy.sparse.csr_array") -> "SparseRows":
+        return cls(
+            matrix.indptr.astype(np.int64),
+            matrix.indices.astype(np.int32, copy=False),
+            matrix.data.astype(np.float32, copy=False),
+            matrix.shape[1],
+        )
+
+    def transposed(self) -> "SparseRows":
+        return SparseRows.from_scipy(self.to_scipy().T.tocsr())
+
+    def is_sound(self) -> bool:
+        """Whether every offset and column is in range. Kernels rely on it without checking."""
+        return bool(
+            self.row_start.ndim == self.columns.ndim == self.values.ndim == 1
+            and len(self.row_start)
+            and self.row_start[0] == 0
+            and self.row_start[-1] == len(self.columns) == len(self.values)
+            and self.row_start.min() >= 0
+            and (self.row_counts >= 0).all()
+            and (not len(self.columns) or self.columns.view(np.uint32).max() < self.n_columns)
+        )
