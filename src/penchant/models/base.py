@@ -1,0 +1,103 @@
+"""What every model is: frozen options that fit, and fitted arrays that score.
+
+A model never sees a raw id, and never filters, sorts or saves. Those are written once, for all models.
+"""
+
+import dataclasses
+import functools
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.histories import Histories
+from penchant.errors import PenchantError, no_such
+from penchant.options import checked
+
+if TYPE_CHECKING:
+    from penchant.models.shapes import Scores, Vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """The users being asked about. Query q has row `rows[q]` of `histories`, or none if that is −1."""
+
+    histories: Histories
+    rows: NDArray[np.int32]
+    stored: bool
+    """Whether these are the histories that the model was fitted on, so its user vectors apply."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: slice | NDArray[np.integer]) -> "Queries":
+        return Queries(self.histories, self.rows[positions], self.stored)
+
+    def own_histories(self) -> Histories:
+        """One row for each query."""
+        return self.histories.take(self.rows)
+
+
+class Fitted(ABC):
+    """What a model learnt: a frozen dataclass of arrays and numbers, which is all that is saved."""
+
+    @abstractmethod
+    def score(self, queries: Queries) -> "Scores":
+        """Each query's scores for the whole catalogue, not yet computed."""
+
+    @abstractmethod
+    def suits(self, n_users: int, n_items: int) -> bool:
+        """Whether the arrays have the shapes that such data implies. Checked when a file is loaded."""
+
+    def similar(self, items: NDArray[np.int32]) -> "Scores | None":
+        """Each item's likeness to the whole catalogue, if the model has a notion of it."""
+        return None
+
+    def vectors(self) -> "tuple[Vectors, Vectors] | None":
+        """The users' and the items' learnt vectors, if there are any."""
+        return None
+
+    def training_losses(self) -> Sequence[float]:
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    """A model's options. Each field's annotation is its type, its range and its description."""
+
+    name: ClassVar[str]
+    predicts_ratings: ClassVar[bool] = False
+
+    def __new__(cls, *unnamed: Any, **options: Any) -> Self:
+        if unnamed:
+            raise PenchantError(f"{cls.__name__} takes options by name: {', '.join(cls.declared())}.")
+        for name in options:
+            if name not in cls.declared():
+                raise no_such("option", name, cls.declared(), owner=f"The {cls.name} model")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, declared in self.declared().items():
+            value = getattr(self, name)
+            if isinstance(value, timedelta):
+                value = f"{value.total_seconds():f}s"
+            object.__setattr__(self, name, checked(name, value, declared))
+
+    @classmethod
+    @functools.cache
+    def declared(cls) -> dict[str, Any]:
+        """Each option's annotation, by name."""
+        hints = typing.get_type_hints(cls, include_extras=True)
+        return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+    @property
+    def needs_ratings(self) -> bool:
+        return False
+
+    @abstractmethod
+    def fit(self, histories: Histories, seed: int) -> Fitted: ...

@@ -1,0 +1,142 @@
+"""Matrix factorisation for ratings: a vector θ for each user and x for each item.
+
+Predicts μ + b_user + b_item + θ·x, and minimises over the rated pairs
+
+    J = ½ Σ (prediction − rating)² + (λ/2) (Σ‖θ‖² + Σ‖x‖²) + (damping/2) (Σ b_user² + Σ b_item²)
+
+With `biases=False` the prediction is θ·x alone. `solvers.py` has the three ways to minimise J.
+
+Koren, Bell and Volinsky, "Matrix Factorization Techniques for Recommender Systems" (2009).
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from penchant import parallel, progress
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.kernels.lanes import padded_zeros
+from penchant.models import alternating, solvers
+from penchant.models.base import Model
+from penchant.models.bias import Damping
+from penchant.models.factors import FactorFit, Factors, FrequencyScaling, require_finite
+from penchant.models.shapes import Vectors
+from penchant.models.solvers import Penalty, Problem, Side
+from penchant.options import Count, NonNegative
+
+_ITERATIONS = {"als": 15, "sgd": 30, "gd": 100}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixFactorization(Model):
+    """Factors and biases that predict ratings."""
+
+    name = "mf"
+    needs_ratings = predicts_ratings = True
+
+    factors: Factors = 48
+    regularization: Annotated[
+        NonNegative | None,
+        Meta(description="λ. By default it follows the spread of the ratings and the size of the data."),
+    ] = None
+    iterations: Annotated[
+        Count | None, Meta(description="Passes over the ratings: 15 for als, 30 for sgd, 100 for gd.")
+    ] = None
+    biases: Annotated[bool, Meta(description="Add the mean, and a bias for each user and item.")] = True
+    solver: Annotated[
+        Literal["als", "sgd", "gd"],
+        Meta(description="Alternating least squares, stochastic descent, or full-batch descent."),
+    ] = "als"
+    damping: Damping = 3.0
+    frequency_scaling: FrequencyScaling = 0.0
+    learning_rate: Annotated[
+        float, Meta(gt=0, description="The first step of sgd, for ratings scaled to a spread of 1.")
+    ] = 0.03
+
+    def fit(self, histories: Histories, seed: int) -> "RatingFit":
+        ratings = histories.events
+        mean = float(ratings.values.mean(dtype=np.float64)) if self.biases else 0.0
+        # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
+        centred = ratings.values - np.float32(mean)
+        unit = float(np.sqrt(np.einsum("i,i", centred, centred, dtype=np.float64) / len(centred))) or 1.0
+        scaled = ratings.with_values(centred / np.float32(unit))
+        strength = _default_strength(scaled) if self.regularization is None else self.regularization / unit
+        penalties = [
+            Penalty(strength, self.frequency_scaling, float(counts[counts > 0].mean()), self.damping)
+            for counts in (scaled.row_counts, scaled.column_counts)
+        ]
+        problem = Problem(scaled, self.factors, self.biases, *penalties)
+
+        rng = np.random.default_rng(seed)
+        users, items = problem.start(rng, spare=self.biases and self.solver == "als")
+        iterations = self.iterations or _ITERATIONS[self.solver]
+        if self.solver == "sgd":
+            run = solvers.stochastic_descent(problem, users, items, self.learning_rate, iterations, rng)
+        else:
+            run = {"als": solvers.alternate, "gd": solvers.descend}[self.solver](problem, users, items)
+        losses = []
+        with parallel.single_threaded_blas(), np.errstate(all="ignore"):
+            for _ in progress.steps("Fitting mf", iterations):
+                losses.append(next(run) * unit**2)
+                require_finite(losses[-1], mend="Lower learning_rate, or raise regularization.")
+
+        return RatingFit(
+            _vectors(users, self.factors, unit, mean, scaled.row_counts > 0),
+            _vectors(items, self.factors, unit, 0.0, scaled.column_counts > 0),
+            *(mean, unit, self.biases, problem.user_penalty, tuple(losses)),
+        )
+
+
+def _default_strength(ratings: SparseRows) -> float:
+    """λ for ratings of spread 1.
+
+    λ removes the directions whose singular value is below it. It is set near the size of those that
+    noise gives a matrix of this shape, but on tiny data well below the largest that it could have.
+    """
+    per_user, per_item = (
+        ratings.typical_count,
+        len(ratings.values) / np.count_nonzero(ratings.column_counts),
+    )
+    by_chance = max(0.8 * (per_user**0.5 + per_item**0.5), 12.0)
+    largest = max(per_user * per_item, ratings.row_counts.max(), ratings.column_counts.max()) ** 0.5
+    return float(min(by_chance, 0.4 * largest))
+
+
+def _vectors(side: Side, width: int, unit: float, mean: float, known: np.ndarray) -> Vectors:
+    """One side's result, on the ratings' own scale."""
+    return Vectors.of(side.factors[:, :width] * np.float32(unit**0.5), mean + unit * side.biases, known)
+
+
+@dataclass(frozen=True, eq=False)
+class RatingFit(FactorFit):
+    """A user's offset is μ + b_user, and an item's is b_item."""
+
+    mean: float
+    unit: float
+    biases: bool
+    penalty: Penalty
+    losses: tuple[float, ...]
+
+    def fold_in(self, histories: Histories) -> Vectors:
+        width = self.items.width
+        rated = histories.events.where(self.items.known[histories.events.columns])
+        scaled = rated.with_values((rated.values - self.mean) / self.unit)
+        ratings, factors, used = alternating.in_use(scaled, self.items.factors, width + self.biases)
+        factors /= np.float32(self.unit**0.5)
+        items = Side(factors, self.items.offsets[used] / np.float32(self.unit))
+        users = Side(padded_zeros(len(ratings), width + self.biases), np.zeros(len(ratings), np.float32))
+        steps = alternating.exact_steps(width)
+        solvers.solve_side(ratings, users, items, self._spread, self.penalty, self.biases, steps)
+        return _vectors(users, width, self.unit, self.mean, ratings.row_counts > 0)
+
+    @functools.cached_property
+    def _spread(self) -> np.ndarray:
+        return np.square(self.items.factors).mean(axis=0, dtype=np.float64) / self.unit
+
+    def training_losses(self) -> Sequence[float]:
+        return self.losses

@@ -1,0 +1,88 @@
+"""Popularity: one list for everybody, and the yardstick for every other model.
+
+    by="likes"    the number of users who liked the item
+    by="blend"    0.3 × its number of ratings + 0.7 × its mean rating
+    by="ranking"  0.5 × its mean rating + 0.3 × the user's mean + 0.2 × ln(1 + its number of ratings)
+
+With a `half_life`, each like or rating counts 2^(−age / half_life), which makes the list trending.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from penchant.data.histories import Histories
+from penchant.models.base import Fitted, Model, Queries
+from penchant.models.recency import HalfLife, decay
+from penchant.models.shapes import Products, Vectors
+
+_ANYONE = Vectors.of(offsets=np.zeros(1))
+_WEIGHTS = {"blend": (0.3, 0.7, 0.0), "ranking": (0.2, 0.5, 0.3)}  # count, item mean, user mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class Popular(Model):
+    """The most liked items, or the trending ones."""
+
+    name = "popular"
+
+    by: Annotated[Literal["likes", "blend", "ranking"], Meta(description="The formula.")] = "likes"
+    half_life: HalfLife = None
+    count_weight: Annotated[
+        float | None, Meta(description="Of the number of ratings: 0.3 in blend, 0.2 in ranking.")
+    ] = None
+    mean_weight: Annotated[
+        float | None, Meta(description="Of the item's mean rating: 0.7 in blend, 0.5 in ranking.")
+    ] = None
+    user_weight: Annotated[
+        float | None, Meta(description="Of the user's mean rating: 0 in blend, 0.3 in ranking.")
+    ] = None
+
+    @property
+    def needs_ratings(self) -> bool:
+        return self.by != "likes"
+
+    def fit(self, histories: Histories, seed: int) -> "PopularFit":
+        if self.by == "likes":
+            likes = histories.likes
+            if self.half_life is None:
+                return PopularFit(Vectors.of(offsets=likes.column_counts.astype(float)), 0.0, 0.0)
+            recency = decay(histories, self.half_life, histories.last_liked)
+            return PopularFit(Vectors.of(offsets=likes.with_values(recency).column_sums()), 0.0, 0.0)
+
+        given = (self.count_weight, self.mean_weight, self.user_weight)
+        count_weight, mean_weight, user_weight = (
+            usual if weight is None else weight
+            for weight, usual in zip(given, _WEIGHTS[self.by], strict=True)
+        )
+        ratings = histories.events
+        rated = ratings.column_counts > 0
+        counts = ratings.column_counts.astype(float)
+        means = ratings.column_sums() / np.maximum(counts, 1)
+        if self.half_life is not None:
+            counts = ratings.with_values(decay(histories, self.half_life)).column_sums()
+        scores = count_weight * (counts if self.by == "blend" else np.log1p(counts)) + mean_weight * means
+        mean = float(ratings.values.mean(dtype=np.float64))
+        return PopularFit(Vectors.of(offsets=scores, known=rated), user_weight, mean)
+
+
+@dataclass(frozen=True, eq=False)
+class PopularFit(Fitted):
+    items: Vectors
+    user_weight: float
+    mean: float
+    """Stands in for the mean rating of a user who has none."""
+
+    def score(self, queries: Queries) -> Products:
+        if not self.user_weight:
+            return Products(_ANYONE, np.zeros(len(queries), np.int32), self.items)
+        ratings = queries.own_histories().events
+        counts = ratings.row_counts
+        means = np.where(counts > 0, ratings.row_sums() / np.maximum(counts, 1), self.mean)
+        users = Vectors.of(offsets=self.user_weight * means)
+        return Products(users, np.arange(len(queries), dtype=np.int32), self.items)
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        return self.items.has_shape(n_items, 0)

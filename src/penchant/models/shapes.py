@@ -1,0 +1,115 @@
+"""The shapes that scores come in. Each is written once, and `ranking` takes the best k of any."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.kernels.lanes import padded_zeros
+from penchant.kernels.products import score_pairs
+from penchant.kernels.top_k import PANEL
+
+_PAIRS_PER_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Item vectors as `kernels.top_k.top_of_products` reads them."""
+
+    values: NDArray[np.float32]
+    items: NDArray[np.int32]
+    ceilings: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """One side of a factor model. A model knows nothing about a row that is not `known`."""
+
+    factors: NDArray[np.float32]
+    offsets: NDArray[np.float32]
+    known: NDArray[np.bool_]
+
+    @classmethod
+    def of(
+        cls,
+        factors: NDArray[np.floating] | None = None,
+        offsets: NDArray[np.floating] | None = None,
+        known: NDArray[np.bool_] | None = None,
+    ) -> "Vectors":
+        """Vectors with no factors, or with offsets of 0, or all known, where that part is left out."""
+        count = len(next(part for part in (factors, offsets) if part is not None))
+        return cls(
+            np.ascontiguousarray(np.zeros((count, 0)) if factors is None else factors, np.float32),
+            np.ascontiguousarray(np.zeros(count) if offsets is None else offsets, np.float32),
+            np.ones(count, bool) if known is None else known,
+        )
+
+    @property
+    def width(self) -> int:
+        return int(self.factors.shape[1])
+
+    def has_shape(self, count: int, width: int) -> bool:
+        return self.factors.shape == (count, width) and self.offsets.shape == self.known.shape == (count,)
+
+    @functools.cached_property
+    def norms(self) -> NDArray[np.float64]:
+        squares = np.einsum("ij,ij->i", self.factors, self.factors, dtype=np.float64)
+        return np.asarray(np.sqrt(squares))
+
+    @functools.cached_property
+    def directions(self) -> "Vectors":
+        """Unit vectors, whose products are cosines."""
+        known = self.known & (self.norms > 0)
+        return Vectors.of(self.factors / np.where(known, self.norms, 1)[:, None], known=known)
+
+    @functools.cached_property
+    def panels(self) -> Panels:
+        return self.panels_of(self.known)
+
+    def panels_of(self, chosen: NDArray[np.bool_]) -> Panels:
+        """Pack the chosen rows, those that could score highest first."""
+        items = np.flatnonzero(chosen)
+        items = items[np.argsort(-(self.norms + self.offsets)[items], kind="stable")].astype(np.int32)
+        count, n_panels = len(items), -(-len(items) // PANEL)
+        items = np.resize(items, (n_panels, PANEL))
+        values = padded_zeros(n_panels * (self.width + 1), PANEL)
+        by_panel = values.reshape(n_panels, self.width + 1, PANEL)
+        for start, stop in parallel.spans(n_panels, 256):
+            by_panel[start:stop, 1:] = self.factors[items[start:stop]].transpose(0, 2, 1)
+        by_panel[:, 0] = self.offsets[items]
+        if count % PANEL:
+            by_panel[-1, 0, count % PANEL :] = np.nan  # the padding passes no comparison
+        highest = np.stack([self.norms[items], self.offsets[items]], axis=2).max(axis=1)
+        if count % PANEL:
+            real = items[-1, : count % PANEL]
+            highest[-1] = self.norms[real].max(), self.offsets[real].max()
+        if self.width:
+            highest[:, 1] += 1e-5 * np.abs(highest[:, 1])  # room for rounding as products add on
+        ceilings = np.maximum.accumulate(highest[::-1])[::-1]
+        return Panels(values, items.astype(np.int32).reshape(-1), np.ascontiguousarray(ceilings, np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Query q scores item i as both offsets plus `queries.factors[rows[q]] · items.factors[i]`."""
+
+    queries: Vectors
+    rows: NDArray[np.int32]
+    items: Vectors
+
+    def at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]:
+        """The score of each (query, item) pair, or NaN where the model does not know one of them."""
+        scores = np.empty(len(items), np.float32)
+        parallel.run(
+            score_pairs,
+            parallel.spans(len(items), _PAIRS_PER_CHUNK),
+            *(self.rows[positions], self.queries.factors, self.queries.offsets, self.queries.known),
+            *(items, self.items.factors, self.items.offsets, self.items.known),
+            scores,
+        )
+        return scores
+
+
+Scores = Products

@@ -1,0 +1,229 @@
+"""Three ways to minimise the objective J of `matrix_factorization.py`.
+
+Each improves the users and the items in place, and yields J after every iteration.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.data import pairs
+from penchant.data.sparse import SparseRows, count_each, starts_of
+from penchant.kernels.gradients import descend_ratings, error_gradient
+from penchant.kernels.lanes import padded, padded_zeros
+from penchant.models import alternating
+from penchant.models.alternating import Matrix, Terms
+
+_ALS_STEPS = 3
+_START_SPREAD = 0.05
+_RATINGS_PER_CELL = 15_000
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The users' or the items' parameters. Factors are padded, and the padding is 0."""
+
+    factors: Matrix
+    biases: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Penalty:
+    strength: float
+    frequency_scaling: float
+    typical_count: float
+    damping: float
+
+    def of_rows(self, counts: NDArray[np.int64]) -> NDArray[np.float32]:
+        return alternating.row_penalties(counts, self.strength, self.frequency_scaling, self.typical_count)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    by_user: SparseRows
+    width: int
+    biases: bool
+    user_penalty: Penalty
+    item_penalty: Penalty
+
+    @functools.cached_property
+    def by_item(self) -> SparseRows:
+        return self.by_user.transposed()
+
+    @functools.cached_property
+    def counts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        return self.by_user.row_counts, self.by_user.column_counts
+
+    @functools.cached_property
+    def penalties(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        return self.user_penalty.of_rows(self.counts[0]), self.item_penalty.of_rows(self.counts[1])
+
+    def start(self, rng: np.random.Generator, spare: bool) -> tuple[Side, Side]:
+        """Small random vectors, perhaps with a `spare` column, in which ALS solves the bias."""
+        sides = []
+        for counts in self.counts:
+            factors = alternating.random_factors(
+                len(counts), self.width, _START_SPREAD, rng, self.width + spare
+            )
+            factors[counts == 0] = 0
+            sides.append(Side(factors, np.zeros(len(counts), np.float32)))
+        return sides[0], sides[1]
+
+    def loss(self, users: Side, items: Side, user_gradient: Side | None = None) -> float:
+        """J. Also adds the error's gradient for the users to `user_gradient`, if that is given."""
+        total = _error(self.by_user, users, items, user_gradient)
+        for side, penalties in zip((users, items), self.penalties, strict=True):
+            squares = np.einsum("ij,ij->i", side.factors, side.factors)
+            total += np.dot(squares, penalties.astype(np.float64)) / 2
+            total += self.user_penalty.damping * np.square(side.biases, dtype=np.float64).sum() / 2
+        return total
+
+    def loss_and_gradient(self, users: Side, items: Side) -> tuple[float, Side, Side]:
+        user_gradient, item_gradient = (
+            Side(
+                padded(side.factors * penalties[:, None]), side.biases * np.float32(self.user_penalty.damping)
+            )
+            for side, penalties in zip((users, items), self.penalties, strict=True)
+        )
+        loss = self.loss(users, items, user_gradient)
+        _error(self.by_item, items, users, item_gradient)
+        if not self.biases:
+            user_gradient.biases[:] = item_gradient.biases[:] = 0
+        return loss, user_gradient, item_gradient
+
+
+def _error(ratings: SparseRows, own: Side, other: Side, gradient: Side | None) -> float:
+    gradient = gradient or Side(padded_zeros(0, 1), np.zeros(0, np.float32))
+    return sum(
+        parallel.run(
+            error_gradient,
+            parallel.row_spans(ratings.row_start),
+            *(ratings.row_start, ratings.columns, ratings.values),
+            *(own.factors, own.biases, other.factors, other.biases, gradient.factors, gradient.biases),
+        )
+    )
+
+
+def solve_side(
+    ratings: SparseRows,
+    own: Side,
+    other: Side,
+    spread: NDArray[np.float64],
+    penalty: Penalty,
+    biases: bool,
+    steps: int,
+) -> None:
+    """Solve `own` with `other` fixed. `spread` is the mean square of each of the other's factors."""
+    width = len(spread)
+    diagonal = np.zeros(width)
+    if biases:  # a bias is one more factor, whose partner is always 1
+        own.factors[:, width], other.factors[:, width] = own.biases, 1
+        ratings = ratings.with_values(ratings.values - other.biases.take(ratings.columns, mode="clip"))
+        diagonal, spread = np.append(diagonal, penalty.damping), np.append(spread, 1)
+    alternating.solve(
+        *(ratings, other.factors, own.factors, Terms(weight=1.0, target_slope=1.0)),
+        penalty.of_rows(ratings.row_counts),
+        diagonal=diagonal,
+        spread=spread,
+        penalised=width,
+        steps=steps,
+    )
+    if biases:
+        own.biases[:] = own.factors[:, width]
+        own.factors[:, width] = other.factors[:, width] = 0
+
+
+def alternate(problem: Problem, users: Side, items: Side) -> Iterator[float]:
+    """Solve the items given the users, then the users given the items."""
+    halves = (
+        (problem.by_item, items, users, problem.item_penalty),
+        (problem.by_user, users, items, problem.user_penalty),
+    )
+    while True:
+        for ratings, own, other, penalty in halves:
+            spread = alternating.align_axes(other.factors, own.factors, problem.width) / len(other.biases)
+            solve_side(ratings, own, other, spread, penalty, problem.biases, _ALS_STEPS)
+        yield problem.loss(users, items)
+
+
+def descend(problem: Problem, users: Side, items: Side) -> Iterator[float]:
+    """Full-batch gradient descent, with a step that finds its own size.
+
+    Each row's gradient is divided by its count of ratings plus its λ, which evens out the curvature.
+    A step starts at the Barzilai-Borwein length, and is halved until J falls.
+    """
+    point = [users.factors, users.biases, items.factors, items.biases]
+    user_scale, item_scale = (
+        (1 / (np.maximum(counts, 1) + penalties)).astype(np.float32)
+        for counts, penalties in zip(problem.counts, problem.penalties, strict=True)
+    )
+    damping = problem.user_penalty.damping
+    user_bias_scale, item_bias_scale = (
+        (1 / (counts + 1 + damping)).astype(np.float32) for counts in problem.counts
+    )
+    scales = [user_scale[:, None], user_bias_scale, item_scale[:, None], item_bias_scale]
+
+    def measure() -> tuple[float, list[Matrix]]:
+        loss, for_users, for_items = problem.loss_and_gradient(users, items)
+        return loss, [for_users.factors, for_users.biases, for_items.factors, for_items.biases]
+
+    def inner(left: list[Matrix], right: list[Matrix]) -> float:
+        return sum(float(np.vdot(one, other)) for one, other in zip(left, right, strict=True))
+
+    (loss, gradient), step = measure(), 1.0
+    while True:
+        origin = [part.copy() for part in point]
+        downhill = [slope * scale for slope, scale in zip(gradient, scales, strict=True)]
+        steepness = inner(gradient, downhill)
+        for length in step * np.append(0.5 ** np.arange(12), 0):  # at the minimum, the last stays put
+            for part, before, direction in zip(point, origin, downhill, strict=True):
+                np.subtract(before, np.float32(length) * direction, out=part)
+            new_loss, gradient = measure()
+            if new_loss <= loss - 1e-4 * length * steepness:
+                break
+        curvature = steepness - inner(gradient, downhill)
+        loss, step = new_loss, length * steepness / curvature if curvature > 0 else 2 * length
+        while length == 0:
+            yield loss
+        yield loss
+
+
+def stochastic_descent(
+    problem: Problem, users: Side, items: Side, rate: float, epochs: int, rng: np.random.Generator
+) -> Iterator[float]:
+    """One step for each rating in turn, at a rate that falls to 0 over the epochs.
+
+    Users and items are dealt into a grid. Cells on one diagonal share no user and no item, so they run
+    together without races, and the seed fixes the result for any number of threads.
+    """
+    ratings = problem.by_user
+    size = int(np.clip(np.sqrt(len(ratings.values) / _RATINGS_PER_CELL), 1, 32))
+    user_band, item_band = (rng.integers(size, size=len(counts), dtype=np.int32) for counts in problem.counts)
+    entry_users = ratings.entry_rows()
+    cells = user_band[entry_users] * np.int32(size) + item_band[ratings.columns]
+    order = pairs.pair_order(cells, rng.integers(1 << 20, size=len(cells), dtype=np.int32))
+    starts = starts_of(count_each(cells, size * size)).tolist()
+    shuffled = (entry_users[order], ratings.columns[order], ratings.values[order])
+    shares = [
+        (
+            np.stack([penalties, np.full(len(counts), problem.user_penalty.damping)], axis=1)
+            / np.maximum(counts, 1)[:, None]
+        ).astype(np.float32)
+        for counts, penalties in zip(problem.counts, problem.penalties, strict=True)
+    ]
+    for epoch in itertools.count():
+        step = rate * (1 - epoch / epochs)
+        for diagonal in rng.permutation(size):
+            on_diagonal = [band * size + (band + diagonal) % size for band in range(size)]
+            parallel.run(
+                descend_ratings,
+                [(starts[cell], starts[cell + 1]) for cell in on_diagonal],
+                *(*shuffled, *shares, step, step * problem.biases),
+                *(users.factors, users.biases, items.factors, items.biases),
+            )
+        yield problem.loss(users, items)
