@@ -1,0 +1,54 @@
+"""Penchant, a recommender engine.
+
+    import penchant as pc
+
+    data = pc.read("ratings.csv", items="movies.csv")
+    rec = pc.fit(data)
+    rec.recommend([1], k=10, columns=["title"])
+
+Names load on first use, so that the command line starts without Numba and Polars.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from penchant.errors import PenchantError, PenchantWarning
+
+if TYPE_CHECKING:
+    from penchant import models as models
+    from penchant.data.dataset import Dataset as Dataset
+    from penchant.data.reading import read as read
+    from penchant.data.writing import write as write
+    from penchant.fitting import fit as fit
+    from penchant.recommender import Recommender as Recommender
+    from penchant.recommender import load as load
+
+__version__ = "0.1.0"
+
+_MODULES = {"models": "models"}
+_MEMBERS = {
+    "Dataset": "data.dataset",
+    "Recommender": "recommender",
+    "fit": "fitting",
+    "load": "recommender",
+    "read": "data.reading",
+    "write": "data.writing",
+}
+
+__all__ = ["PenchantError", "PenchantWarning"]
+__all__ += [*_MODULES, *_MEMBERS]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        value = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    elif name in _MEMBERS:
+        value = getattr(importlib.import_module(f"{__name__}.{_MEMBERS[name]}"), name)
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,50 @@
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from penchant import progress
+from penchant.cli.arguments import Data, Reading, chosen_model
+from penchant.errors import PenchantError
+from penchant.files import writable_path
+
+
+def fit(
+    data: Data,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    model: str | None = None,
+    settings: Annotated[
+        list[str] | None, Parameter(name="--set", consume_multiple=True, metavar="NAME=VALUE...")
+    ] = None,
+    repeats: Literal["exclude", "allow", "only"] = "exclude",
+    seed: int = 0,
+    reading: Reading = Reading(),
+) -> None:
+    """Fit a model to a file of ratings, purchases or clicks.
+
+    Args:
+        output: The model file to write.
+        model: One of those that penchant models lists. The default is mf for ratings, otherwise ials.
+        settings: The model's options, such as factors=64.
+        repeats: What lists do by default with items that a user already has.
+        seed: The same seed and data give the same model.
+    """
+    import penchant as pc
+
+    if writable_path(output) in [
+        Path(name).resolve() for name in (data, reading.items, reading.users) if name
+    ]:
+        raise PenchantError(f"{output} is an input, and the model would replace it. Name another file.")
+    if settings and model is None:
+        raise PenchantError("--set needs a model to set. Name one with --model.")
+    chosen = None if model is None else chosen_model(model, settings)
+    dataset = reading.read(data)
+    progress.note(f"Read {dataset}")
+    started = time.perf_counter()
+    recommender = pc.fit(dataset, chosen, repeats=repeats, seed=seed)
+    seconds = time.perf_counter() - started
+    recommender.save(output)
+    progress.note(f"Fitted {recommender.model.name} in {seconds:.1f} s, and saved it as {output}.")

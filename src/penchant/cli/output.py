@@ -1,0 +1,101 @@
+"""Where a command's result goes: a table on a terminal, text on a pipe, or a file."""
+
+import math
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from penchant import progress
+from penchant.cli.terminal import printable
+from penchant.errors import PenchantError, counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_TABLE_ROWS = 1_000
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    """Write to this .csv, .tsv, .json, .jsonl or .parquet file."""
+    format: Literal["table", "csv", "tsv", "json", "jsonl"] | None = None
+    """For standard output. The default is a table on a terminal, and otherwise CSV."""
+
+    def write(self, batches: "Iterable[pl.DataFrame]") -> None:
+        from penchant.data import writing
+
+        source = (batch for batch in batches)
+        with closing(source):  # takes the progress bar down, however the writing ends
+            if self.output is not None:
+                if self.format not in (None, writing.format_of(self.output)):
+                    raise PenchantError(
+                        f"--format {self.format} does not match {self.output}. Leave --format out."
+                    )
+                progress.note(f"Wrote {counted(writing.write(source, self.output), 'row')} to {self.output}.")
+                return
+            kind = self.format or ("table" if sys.stdout.isatty() else "csv")
+            if kind != "table":
+                _write_out(source, kind)
+                return
+            first = next(source)
+        print_table(first.head(_MOST_TABLE_ROWS))
+        if first.height > _MOST_TABLE_ROWS:
+            progress.note(
+                f"These are the first {_MOST_TABLE_ROWS:,} rows. Get all with -o FILE or --format csv."
+            )
+
+
+def _write_out(batches: "Iterable[pl.DataFrame]", kind: Any) -> None:
+    from penchant.data.writing import write_text
+
+    try:
+        write_text(batches, kind, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise PenchantError(f"Cannot write the output: {error.strerror}.") from error
+
+
+def print_text(renderable: Any) -> None:
+    """Print Rich's objects, or plain text that is taken for nothing but text."""
+    from rich.console import Console
+
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot show every title
+    width = None if sys.stdout.isatty() else 120
+    Console(markup=False, highlight=False, emoji=False, width=width).print(renderable)
+
+
+def print_table(frame: "pl.DataFrame") -> None:
+    from rich import box
+    from rich.table import Table
+
+    from penchant.data.writing import flat
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, kind in frame.schema.items():
+        table.add_column(printable(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+    for row in zip(*(_cells(flat(column).to_list()) for column in frame), strict=True):
+        table.add_row(*row)
+    print_text(table)
+
+
+def _cells(values: list[Any]) -> list[str]:
+    """A column as text, its numbers with as few decimals as they need, up to about three digits' worth."""
+    numbers = [value for value in values if isinstance(value, float) and math.isfinite(value)]
+    most = 3 if max(map(abs, numbers), default=1) >= 0.1 else 5
+    places = next(
+        (n for n in range(most) if all(abs(round(x, n) - x) <= 1e-7 * abs(x) for x in numbers)), most
+    )
+    return [
+        "" if value is None else f"{value:.{places}f}" if isinstance(value, float) else printable(str(value))
+        for value in values
+    ]

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from penchant.cli import arguments
+from penchant.cli.arguments import Columns, Filters, History, Length, MaybeSeveral, ModelFile, Repeats
+from penchant.cli.output import Output
+from penchant.errors import PenchantError
+
+
+def recommend(
+    model: ModelFile,
+    /,
+    *,
+    user: MaybeSeveral = None,
+    history: History = None,
+    everyone: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
+    k: Length = 10,
+    repeats: Repeats = None,
+    columns: Columns = None,
+    filters: Filters = Filters(),
+    output: Output = Output(),
+) -> None:
+    """List the best items for some users, all users, or a visitor.
+
+    Args:
+        user: The users to list for.
+        everyone: List for every known user.
+    """
+    if everyone == bool(user or history):
+        raise PenchantError("Say whom to list for: either --all, or --user ID or --history ID.")
+    import penchant as pc
+
+    recommender = pc.load(model)
+    batches = recommender.recommend_batches(
+        user,
+        k,
+        history=arguments.parsed_history(history, recommender.items),
+        repeats=repeats,
+        columns=arguments.shown_columns(columns, recommender.items),
+        **filters.options(),
+    )
+    output.write(batches)

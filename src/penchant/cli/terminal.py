@@ -1,0 +1,70 @@
+"""Notes, errors and progress bars, all on standard error."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from penchant.progress import Advance
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Users' text without the characters that would steer a terminal."""
+    return _CONTROL.sub(lambda match: " " if match[0].isspace() else "�", text)
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._bars: Progress | None = None
+
+    def note(self, text: str) -> None:
+        if self._bars is None:
+            print(printable(text), file=sys.stderr)
+        else:
+            self._bars.console.print(
+                printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True
+            )
+
+    def error(self, text: str) -> None:
+        self.note("Error: " + " ".join(line.strip() for line in text.strip().splitlines()))
+
+    @contextmanager
+    def task(self, label: str, total: int | None) -> Iterator[Advance]:
+        if not sys.stderr.isatty():
+            yield lambda _: None
+            return
+        with self._shown_bars() as bars:
+            task = bars.add_task(printable(label), total=total)
+            try:
+                yield lambda amount: bars.advance(task, amount)
+            finally:
+                bars.remove_task(task)
+
+    @contextmanager
+    def _shown_bars(self) -> Iterator["Progress"]:
+        if self._bars is not None:
+            yield self._bars
+            return
+        from rich import progress
+        from rich.console import Console
+
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        try:
+            with self._bars:
+                yield self._bars
+        finally:
+            self._bars = None

@@ -1,0 +1,91 @@
+"""Ranked lists for a batch of queries, filled by one source after another."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.data.sparse import SparseRows
+from penchant.kernels import top_k
+from penchant.models.shapes import Scores
+
+_QUERIES_PER_CHUNK = 512
+_WORTH_REPACKING = 64  # queries; fewer would spend longer packing the allowed items than skipping the rest
+
+
+class Lists:
+    """Query q's list is the first `counts[q]` of `items[q]`, best first."""
+
+    def __init__(self, n_queries: int, k: int) -> None:
+        self.k = k
+        self.items = np.empty((n_queries, k), np.int32)
+        self.scores = np.empty((n_queries, k), np.float32)
+        self.counts = np.zeros(n_queries, np.int32)
+        self.sources: list[str] = []
+        self._starts: list[NDArray[np.int32]] = []  # where each source after the first took over
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @property
+    def full(self) -> bool:
+        return not np.count_nonzero(self.counts != self.k)
+
+    def filled(self) -> NDArray[np.bool_]:
+        """Which places, queries × k, hold an item."""
+        return np.arange(self.k) < self.counts[:, None]
+
+    def source_numbers(self) -> NDArray[np.uint32]:
+        """For each place, queries × k, the position in `sources` of whoever filled it."""
+        numbers = np.zeros(self.items.shape, np.uint32)
+        for starts in self._starts:
+            numbers += np.arange(self.k) >= starts[:, None]
+        return numbers
+
+    def _hand_to(self, source: str) -> None:
+        if self.sources:
+            self._starts.append(self.counts.copy())
+        self.sources.append(source)
+
+    def add_best(
+        self,
+        source: str,
+        scores: Scores,
+        hidden: SparseRows,
+        hidden_rows: NDArray[np.int32],
+        allowed: NDArray[np.bool_] | None,
+    ) -> None:
+        """Fill up from the whole catalogue. Query q may not have row `hidden_rows[q]` of `hidden`."""
+        self._hand_to(source)
+        queries, items = scores.queries, scores.items
+        if allowed is not None and len(self) >= _WORTH_REPACKING:
+            panels = items.panels_of(items.known & allowed)
+        else:
+            panels = items.panels
+
+        def fill(start: int, stop: int) -> None:
+            blocked = (
+                np.zeros(len(items.known), np.uint8) if allowed is None else ~allowed * np.uint8(top_k.BARRED)
+            )
+            top_k.top_of_products(
+                *(start, stop, scores.rows, queries.factors, queries.offsets, queries.known),
+                *(panels.values, panels.items, panels.ceilings),
+                *(hidden_rows, hidden.row_start, hidden.columns),
+                *(self.items.reshape(-1), self.scores, self.counts),
+                blocked,
+                np.empty(top_k.TILE * (self.k + 1), np.int64),
+                np.empty((top_k.TILE + 1, top_k.PANEL), np.float32),
+            )
+
+        parallel.run(fill, parallel.spans(len(self), _QUERIES_PER_CHUNK))
+
+    def add_best_of(self, source: str, candidates: SparseRows) -> None:
+        """Fill up from each query's own row of candidates, whose values are scores or NaN for none."""
+        self._hand_to(source)
+
+        def fill(start: int, stop: int) -> None:
+            top_k.top_of_candidates(
+                *(start, stop, candidates.row_start, candidates.columns, candidates.values),
+                *(self.items.reshape(-1), self.scores, self.counts, np.empty(self.k, np.int64)),
+            )
+
+        parallel.run(fill, parallel.row_spans(candidates.row_start))

@@ -1,0 +1,130 @@
+"""Every question that a fitted model can answer, in indices: the model first, then the fallback."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.models.base import Fitted, Model, Queries
+from penchant.ranking.fallback import Fallback
+from penchant.ranking.lists import Lists
+
+Repeats = Literal["exclude", "allow", "only"]
+Allowed = NDArray[np.bool_] | None
+"""Which items, or users, may be listed. None allows all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    model: Model
+    fitted: Fitted
+    fallback: Fallback
+    histories: Histories
+
+    def recommend(self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats) -> Lists:
+        if repeats == "only":
+            histories = queries.own_histories()
+            seen = histories.matrix()
+            return self.rank(
+                queries,
+                seen.where(allowed[seen.columns]) if allowed is not None else seen,
+                k,
+                histories.passed_over(),
+            )
+        lists = Lists(len(queries), k)
+        hidden = queries.histories.events
+        hidden_rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
+        lists.add_best(self.model.name, self.fitted.score(queries), hidden, hidden_rows, allowed)
+        if not lists.full:
+            if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
+                hidden, hidden_rows = queries.own_histories().passed_over(), _each(len(queries))
+            lists.add_best(
+                self.fallback.source, self.fallback.popular.score(queries), hidden, hidden_rows, allowed
+            )
+        return lists
+
+    def rank(
+        self, queries: Queries, candidates: SparseRows, k: int, no_filler: SparseRows | None = None
+    ) -> Lists:
+        """The best of each query's own candidates. Those in `no_filler` are kept from the fallback."""
+        lists = Lists(len(queries), k)
+        scores = self.fitted.score(queries).at(candidates.entry_rows(), candidates.columns)
+        lists.add_best_of(self.model.name, candidates.with_values(scores))
+        rest = candidates.where(np.isnan(scores))
+        if no_filler is not None:
+            rest = rest.where(~np.isin(rest.pair_keys(), no_filler.pair_keys()))
+        if len(rest.columns):
+            lists.add_best_of(
+                self.fallback.source, rest.with_values(self.fallback.popular.items.offsets[rest.columns])
+            )
+        return lists
+
+    def similar(self, items: NDArray[np.int32], k: int, allowed: Allowed) -> Lists:
+        lists, rows = Lists(len(items), k), _each(len(items))
+        itself = SparseRows(
+            np.arange(len(items) + 1), items, np.ones(len(items), np.float32), self.histories.n_items
+        )
+        if (scores := self.fitted.similar(items)) is not None:
+            lists.add_best(self.model.name, scores, itself, rows, allowed)
+        if not lists.full:
+            nobody = Queries(self.histories, np.full(len(items), -1, np.int32), stored=True)
+            lists.add_best(self.fallback.source, self.fallback.popular.score(nobody), itself, rows, allowed)
+        return lists
+
+    def audience(self, item: int, k: int, allowed: Allowed, repeats: Repeats) -> Lists:
+        """One list, of users. The fallback is the users with the most events."""
+        events = self.histories.events
+        entries = np.flatnonzero(events.columns == item)
+        owners = events.row_start.searchsorted(entries, side="right") - 1
+        has_it = np.zeros(len(events), bool)
+        has_it[owners] = True
+        eligible = np.ones_like(has_it) if repeats == "allow" else has_it == (repeats == "only")
+        users = np.flatnonzero(eligible if allowed is None else eligible & allowed).astype(np.int32)
+
+        everyone = self.fitted.score(Queries(self.histories, users, stored=True))
+        scores = everyone.at(_each(len(users)), np.full(len(users), item, np.int32))
+        candidates = SparseRows(np.array([0, len(users)]), users, scores, len(events))
+        lists = Lists(1, k)
+        lists.add_best_of(self.model.name, candidates)
+        if not lists.full:
+            passed_over = np.setdiff1d(owners, owners[self.histories.event_likes()[entries] > 0])
+            rest = candidates.where(np.isnan(scores) & ~np.isin(users, passed_over))
+            lists.add_best_of(
+                "fallback:active", rest.with_values(events.row_counts[rest.columns] / len(events.columns))
+            )
+        return lists
+
+    def predict(
+        self, users: NDArray[np.int32], items: NDArray[np.int32]
+    ) -> tuple[NDArray[np.float32], list[str], NDArray[np.bool_]]:
+        """Each pair's prediction, the model's and the fallback's names, and which the fallback made.
+
+        On ratings, a prediction is always a rating on their scale, whatever the model.
+        """
+        scale = self.histories.scale
+        if scale is None or self.model.predicts_ratings:
+            predictions = self.fitted.score(Queries(self.histories, users, stored=True)).at(
+                _each(len(users)), items
+            )
+        else:
+            predictions = np.full(len(users), np.nan, np.float32)
+        unknown = np.isnan(predictions)
+        source, predictions[unknown] = self.fallback.predict(users[unknown], items[unknown])
+        if scale is not None:
+            predictions.clip(scale.low, scale.high, out=predictions)
+        return predictions, [self.model.name, source], unknown
+
+    def is_sound(self) -> bool:
+        histories = self.histories
+        return (
+            histories.is_sound()
+            and self.fitted.suits(histories.n_users, histories.n_items)
+            and self.fallback.suits(histories)
+        )
+
+
+def _each(count: int) -> NDArray[np.int32]:
+    return np.arange(count, dtype=np.int32)

@@ -1,0 +1,104 @@
+"""Named arrays and one JSON manifest in a safetensors file: checksummed, and read by mapping it."""
+
+import math
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from penchant.errors import PenchantError
+from penchant.files import PathLike, replacing
+
+FORMAT_VERSION = 1
+
+_LENGTH_BYTES = 8
+_LONGEST_HEADER = 100_000_000  # safetensors' own limit
+_DTYPES = {"BOOL": "?", "U8": "u1", "I32": "<i4", "I64": "<i8", "F32": "<f4", "F64": "<f8"}
+
+Arrays = Mapping[str, NDArray[Any]]
+_Size = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class _Entry(msgspec.Struct):
+    dtype: str
+    shape: tuple[_Size, ...]
+    data_offsets: tuple[_Size, _Size]
+
+
+def damaged(path: PathLike, reason: str) -> PenchantError:
+    return PenchantError(f"{path} is damaged: {reason}. Copy it again, or fit the model again.")
+
+
+def _checksum(version: str, manifest: str, arrays: Arrays) -> str:
+    digest = xxhash.xxh3_128(f"{version} {manifest}".encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write(path: PathLike, manifest: str, arrays: Arrays) -> None:
+    import safetensors.numpy
+
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    version = str(FORMAT_VERSION)
+    metadata = {
+        "penchant": version,
+        "manifest": manifest,
+        "checksum": _checksum(version, manifest, contiguous),
+    }
+    with replacing(path) as draft:
+        try:
+            safetensors.numpy.save_file(contiguous, draft, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def read(path: PathLike) -> tuple[str, Arrays]:
+    """The manifest, and read-only arrays that share the file's pages.
+
+    The safetensors reader would copy every array into each process, so its header is read here.
+    """
+    not_ours = PenchantError(f"{path} is not a Penchant model file. Make one with `penchant fit`.")
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            start = file.read(_LENGTH_BYTES + 1)
+            length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+            if start[_LENGTH_BYTES:] != b"{" or length > _LONGEST_HEADER:
+                raise not_ours
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise PenchantError(f"Cannot open {path}: {error.strerror}.") from error
+    data_start = _LENGTH_BYTES + length
+    try:
+        header = msgspec.json.decode(pages[_LENGTH_BYTES:data_start], type=dict[str, Any])
+        metadata = msgspec.convert(header.pop("__metadata__", {}), dict[str, str])
+        if "penchant" not in metadata:
+            raise not_ours
+        if int(metadata["penchant"]) > FORMAT_VERSION:
+            raise PenchantError(
+                f"{path} has format {int(metadata['penchant'])}, from a newer Penchant; this one reads "
+                f"up to {FORMAT_VERSION}. Upgrade Penchant."
+            )
+        entries = msgspec.convert(header, dict[str, _Entry])
+        size = data_start + max(entry.data_offsets[1] for entry in entries.values())
+        if size != len(pages):
+            raise damaged(path, f"it has {len(pages):,} bytes, and should have {size:,}")
+        arrays = {}
+        for name, entry in entries.items():
+            array = np.frombuffer(
+                pages, _DTYPES[entry.dtype], math.prod(entry.shape), data_start + entry.data_offsets[0]
+            )
+            if array.nbytes != entry.data_offsets[1] - entry.data_offsets[0] or not array.flags.aligned:
+                raise damaged(path, "an array is not where its header says")
+            arrays[name] = array.reshape(entry.shape)
+        if metadata["checksum"] != _checksum(metadata["penchant"], metadata["manifest"], arrays):
+            raise damaged(path, "its contents do not match its checksum")
+    except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
+        raise damaged(path, "its header cannot be read") from error
+    return metadata["manifest"], arrays
