@@ -1,0 +1,36 @@
+# Each target installs what it needs into .venv. Choose another Python with PYTHON=python3.13.
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test test-bounds lint benchmark
+
+demo: .venv/installed
+	$(BIN)/penchant demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+# The kernels again, with every index checked, and compiled for a processor with narrower vectors.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest tests/kernels tests/models tests/conformance
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(JOBS)
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	$(INSTALL) .
+	@echo > $@
+
+.venv/installed-dev: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	$(INSTALL) ".[dev]"
+	@echo > $@

@@ -1,0 +1,63 @@
+"""Every test in this folder runs on every registered model, and on its variants."""
+
+import pytest
+
+import penchant as pc
+from penchant.models import REGISTRY
+from tests.logs import random_log
+
+MODELS = {name: model() for name, model in REGISTRY.items()} | {
+    "popular-blend": pc.models.Popular(by="blend"),
+    "popular-ranking": pc.models.Popular(by="ranking"),
+    "mf-sgd": pc.models.MatrixFactorization(solver="sgd"),
+    "mf-gd": pc.models.MatrixFactorization(solver="gd"),
+    "ials-scaled": pc.models.ImplicitALS(frequency_scaling=0.5),
+}
+ON_EVENTS = {name: model for name, model in MODELS.items() if not model.needs_ratings}
+PERSONAL = {name: model for name, model in MODELS.items() if model.name not in ("popular", "bias")}
+CASES = {f"{name} on ratings": (model, True) for name, model in MODELS.items()}
+CASES |= {f"{name} on events": (model, False) for name, model in ON_EVENTS.items()}
+
+
+def _over(choices, **options):
+    return pytest.fixture(params=list(choices.values()), ids=list(choices), **options)
+
+
+@_over(MODELS)
+def model(request):
+    return request.param
+
+
+@_over(ON_EVENTS)
+def event_model(request):
+    return request.param
+
+
+@_over(PERSONAL)
+def personal_model(request):
+    return request.param
+
+
+@_over({name: model for name, model in PERSONAL.items() if name in ON_EVENTS})
+def personal_event_model(request):
+    return request.param
+
+
+@_over(CASES, scope="module")
+def case(request):
+    """A model, and a log of ratings or of events that it can take."""
+    model, rated = request.param
+    return model, random_log() if rated else random_log().filter(rating=5).drop("rating")
+
+
+@pytest.fixture(scope="module")
+def log(case):
+    return case[1]
+
+
+@pytest.fixture(scope="module")
+def rec(case):
+    model, log = case
+    return pc.fit(
+        pc.read(log, items={"item_id": range(500, 533), "title": [f"Title {n}" for n in range(33)]}), model
+    )

@@ -1,0 +1,55 @@
+"""Small made-up logs, and ways to look at lists."""
+
+import numpy as np
+import polars as pl
+
+import penchant as pc
+
+
+def random_log(users=40, items=30, density=0.3, seed=0):
+    """Ratings from 1 to 5 with times. Each user prefers the items of their own parity."""
+    rng = np.random.default_rng(seed)
+    user, item = np.nonzero(rng.random((users, items)) < density * 2 * np.linspace(0.9, 0.1, items))
+    stars = 3.3 + 1.4 * np.where(user % 2 == item % 2, 1, -1) + rng.normal(0, 0.6, len(user))
+    return pl.DataFrame(
+        {
+            "user_id": user + 100,
+            "item_id": item + 500,
+            "rating": np.round(stars).clip(1, 5),
+            "timestamp": 1_700_000_000 + 3_600 * rng.permutation(len(user)),
+        }
+    )
+
+
+def rows(entries, *columns):
+    return pl.DataFrame(entries, ["user_id", "item_id", *columns], orient="row", strict=False)
+
+
+def lists_of(frame, by="user_id", of="item_id"):
+    return {key: part[of].to_list() for (key,), part in frame.group_by(by, maintain_order=True)}
+
+
+def dense_scores(recommender):
+    """Users by items, from the learnt vectors; NaN where the model has none."""
+    sides = []
+    for table, vectors in (
+        (recommender.users, recommender.user_vectors()),
+        (recommender.items, recommender.item_vectors()),
+    ):
+        whole = table.select(pl.first()).join(vectors, table.columns[0], "left", maintain_order="left")
+        factors = whole["vector"].to_numpy() if "vector" in whole.columns else np.zeros((whole.height, 0))
+        sides.append((factors.astype(float), whole["offset"].to_numpy().astype(float)))
+    (users, user_offsets), (items, item_offsets) = sides
+    return users @ items.T + user_offsets[:, None] + item_offsets
+
+
+def hit_rate(recommender, held_out, k=10):
+    """The share of held-out pairs that the lists hold."""
+    lists = recommender.recommend(held_out["user_id"].unique(), k=k)
+    return lists.join(held_out, ["user_id", "item_id"]).height / held_out.height
+
+
+def rmse(recommender, test):
+    frame = test.to_frame() if isinstance(test, pc.Dataset) else test
+    errors = recommender.predict(frame)["prediction"] - frame["rating"]
+    return float((errors**2).mean() ** 0.5)
