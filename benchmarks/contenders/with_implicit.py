@@ -1,0 +1,44 @@
+import warnings
+
+import numpy as np
+import polars as pl
+from implicit.cpu.als import AlternatingLeastSquares
+
+from benchmarks.contenders import matrix_of, per_call, timed, write_lists
+
+# The lists job tries threaded BLAS on purpose, in case that is faster.
+warnings.filterwarnings("ignore", "OpenBLAS is configured")
+
+
+def als(
+    train: str, test: str, out: str, factors: int, confidence: float, regularization: float, iterations: int
+) -> dict[str, float]:
+    matrix = matrix_of(train)
+    model = AlternatingLeastSquares(
+        factors, regularization, alpha=1 + confidence, iterations=iterations, random_state=0
+    )
+    seconds, _ = timed(lambda: model.fit(matrix, show_progress=False))
+    users = pl.read_parquet(test)["user_id"].unique().to_numpy()
+    write_lists(users, model.recommend(users, matrix[users], N=10)[0], out)
+    return {"seconds": seconds}
+
+
+def _with_factors(factors: str) -> AlternatingLeastSquares:
+    model = AlternatingLeastSquares()
+    with np.load(factors) as stored:
+        model.user_factors, model.item_factors = stored["users"], stored["items"]
+    return model
+
+
+def all_lists(train: str, factors: str, out: str) -> dict[str, float]:
+    matrix, model = matrix_of(train), _with_factors(factors)
+    users = np.flatnonzero(np.diff(matrix.indptr))
+    seen = matrix[users]
+    seconds, (items, _) = timed(lambda: model.recommend(users, seen, N=10), runs=2)
+    write_lists(users, items, out)
+    return {"seconds": seconds}
+
+
+def one_list(train: str, factors: str, users: list[int]) -> dict[str, float]:
+    matrix, model = matrix_of(train), _with_factors(factors)
+    return {"seconds": per_call(lambda user: model.recommend(user, matrix[user], N=10), users)}

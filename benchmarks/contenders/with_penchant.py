@@ -1,0 +1,35 @@
+from typing import Any
+
+import polars as pl
+
+import penchant as pc
+from benchmarks.contenders import per_call, timed
+
+
+def fit(
+    train: str, test: str, out: str, model: str, options: dict[str, Any], runs: int = 1
+) -> dict[str, float]:
+    """Time a fit from a data set whose sparse matrix is not yet built, with the kernels loaded."""
+    chosen = pc.models.named(model)(**options)
+    pc.fit(pl.read_parquet(train, n_rows=500), chosen)
+    unused = [pc.read(train) for _ in range(runs)]
+    seconds, rec = timed(lambda: pc.fit(unused.pop(), chosen), runs)
+    held_out = pl.read_parquet(test)
+    if "rating" in held_out.columns:
+        rec.predict(held_out).write_parquet(out)
+    else:
+        rec.recommend(held_out["user_id"].unique()).write_parquet(out)
+    return {"seconds": seconds}
+
+
+def all_lists(model: str, out: str) -> dict[str, float]:
+    pc.load(model).recommend(1)
+    unused = [pc.load(model) for _ in range(3)]  # so that each run packs the items itself
+    seconds, lists = timed(lambda: unused.pop().recommend(k=10), runs=3)
+    lists.write_parquet(out)
+    return {"seconds": seconds}
+
+
+def one_list(model: str, users: list[int]) -> dict[str, float]:
+    rec = pc.load(model)
+    return {"seconds": per_call(lambda user: rec.recommend([user], k=10), users)}

@@ -1,0 +1,71 @@
+"""The benchmark's data as Parquet files, made on first use."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import penchant as pc
+from benchmarks.harness import WORK, MissingDataError
+from benchmarks.synthetic import SHAPES, synthetic_log
+
+
+def kept(name: str, make: Callable[[], pl.DataFrame]) -> Path:
+    path = WORK / "data" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pc.write(make(), path)
+    return path
+
+
+def real(name: str) -> Path:
+    path = Path(os.environ.get("PENCHANT_TEST_DATA", "")) / name
+    if not path.exists():
+        raise MissingDataError(
+            f"set PENCHANT_TEST_DATA to a folder that holds {name} (see docs/development.md)"
+        )
+    return path
+
+
+def synthetic(shape: str) -> Path:
+    return kept(f"{shape}.parquet", lambda: synthetic_log(SHAPES[shape]))
+
+
+def _nine_to_one(name: str, whole: Callable[[], pl.DataFrame]) -> tuple[Path, Path]:
+    def part(trains: bool) -> pl.DataFrame:
+        log = whole()
+        return log.filter((np.random.default_rng(0).random(log.height) < 0.9) == trains)
+
+    return kept(f"{name}-train.parquet", lambda: part(True)), kept(
+        f"{name}-test.parquet", lambda: part(False)
+    )
+
+
+def events(shape: str) -> tuple[Path, Path]:
+    """A synthetic log with each row as one event, split 90/10 at random."""
+    return _nine_to_one(shape, lambda: pl.read_parquet(synthetic(shape), columns=["user_id", "item_id"]))
+
+
+def movielens_1m() -> tuple[Path, Path]:
+    def whole() -> pl.DataFrame:
+        cells = pl.read_lines(real("ml-1m/ratings.dat")).to_series().str.split("::").list
+        return pl.DataFrame({"user_id": cells.get(0), "item_id": cells.get(1), "rating": cells.get(2)}).cast(
+            pl.Int64
+        )
+
+    return _nine_to_one("ml-1m", whole)
+
+
+def movielens_100k_folds() -> list[tuple[Path, Path]]:
+    def part(name: str) -> Path:
+        columns = ["user_id", "item_id", "rating", "timestamp"]
+        return kept(
+            f"{name}.parquet",
+            lambda: pl.read_csv(
+                real(f"ml-100k/{name}"), separator="\t", has_header=False, new_columns=columns
+            ),
+        )
+
+    return [(part(f"u{fold}.base"), part(f"u{fold}.test")) for fold in range(1, 6)]
