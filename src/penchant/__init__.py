@@ -17,20 +17,27 @@ from penchant.errors import PenchantError, PenchantWarning
 if TYPE_CHECKING:
     from penchant import models as models
     from penchant.data.dataset import Dataset as Dataset
+    from penchant.data.normalizing import Normalizer as Normalizer
+    from penchant.data.preparation import prepare as prepare
+    from penchant.data.reading import movielens as movielens
     from penchant.data.reading import read as read
     from penchant.data.writing import write as write
+    from penchant.evaluation import split as split
     from penchant.fitting import fit as fit
     from penchant.recommender import Recommender as Recommender
     from penchant.recommender import load as load
 
 __version__ = "0.1.0"
 
-_MODULES = {"models": "models"}
+_MODULES = {"models": "models", "split": "evaluation.split"}
 _MEMBERS = {
     "Dataset": "data.dataset",
+    "Normalizer": "data.normalizing",
     "Recommender": "recommender",
     "fit": "fitting",
     "load": "recommender",
+    "movielens": "data.reading",
+    "prepare": "data.preparation",
     "read": "data.reading",
     "write": "data.writing",
 }

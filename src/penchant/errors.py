@@ -1,10 +1,12 @@
 """What Penchant raises and warns, and the phrases that its messages share."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 
 _LONGEST_QUOTE = 60
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 class PenchantError(Exception):
@@ -17,6 +19,11 @@ class PenchantWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, PenchantWarning, stacklevel=2)
+
+
+def printable(text: str) -> str:
+    """Users' text without the characters that would steer a terminal."""
+    return _CONTROL.sub(lambda match: " " if match[0].isspace() else "�", text)
 
 
 def quoted(value: object) -> str:

@@ -4,8 +4,7 @@ from typing import Any
 
 from penchant import models
 from penchant.data.attributes import aligned
-from penchant.data.dataset import Dataset
-from penchant.data.reading import read
+from penchant.data.reading import as_dataset
 from penchant.errors import PenchantError, quoted
 from penchant.models.base import Model
 from penchant.options import Seed, checked, public
@@ -25,10 +24,6 @@ def as_model(model: ModelLike) -> Model:
     if not isinstance(chosen, Model):
         raise PenchantError(f"{quoted(model)} is not a model. Give one such as pc.models.ImplicitALS().")
     return chosen
-
-
-def as_dataset(data: Any) -> Dataset:
-    return data if isinstance(data, Dataset) else read(data)
 
 
 @public

@@ -18,6 +18,9 @@ from penchant.errors import PenchantError, PenchantWarning
 
 _COMMANDS = {
     "demo": "See Penchant work on a simulated shop.",
+    "inspect": "Show how a file is read, and what is in it.",
+    "prepare": "Write a log in clean form, filtered and normalised.",
+    "split": "Cut a log into a training part and a test part.",
     "fit": "Fit a model to a file of ratings, purchases or clicks.",
     "recommend": "List the best items for some users, all users, or a visitor.",
     "predict": "Predict a rating or a score for each (user, item) pair.",

@@ -1,23 +1,34 @@
 """Arguments that several commands share."""
 
+import glob
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from penchant.errors import PenchantError
+from penchant import progress
+from penchant.errors import PenchantError, PenchantWarning
 
 if TYPE_CHECKING:
     import polars as pl
 
     from penchant.data.dataset import Dataset
+    from penchant.evaluation.split import Split
     from penchant.models.base import Model
 
 Several = Annotated[list[str], Parameter(consume_multiple=(1, 1_000_000), metavar="ID...")]
 MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=(1, 1_000_000), metavar="ID...")]
+Settings = Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="NAME=VALUE...")]
 ModelFile = Annotated[Path, Parameter(help="A model file made by penchant fit.")]
-Data = Annotated[str, Parameter(help="A file of ratings, purchases or clicks.")]
+Data = Annotated[
+    str,
+    Parameter(
+        help="A file or pattern of ratings, purchases or clicks; - for standard input; or movielens:100k."
+    ),
+]
 Length = Annotated[int, Parameter(name="-k", help="The length of each list.")]
 History = Annotated[
     MaybeSeveral,
@@ -68,17 +79,90 @@ class Reading:
     """The column of implicit strengths, such as quantities or plays, or none."""
     time_col: str | None = None
     """The time column, or none."""
+    encoding: str | None = None
+    """Of text files that are not UTF-8, such as latin-1."""
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """Whether the log has a header, where its first line does not show that."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the numbers do not show it."""
+    day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
+    """How to read 01/02/2024, where the dates do not show that."""
+    time_format: str | None = None
+    """A strptime format, or the unit of epoch times: s, ms, us or ns."""
+    prefer: str | None = None
+    """A rule for the rows that count as likes, such as 'watch_time>60 or completed=1'."""
+    event_col: str | None = None
+    """The column of event types."""
+    event_weights: Settings = None
+    """A weight for each event type, such as view=1 cart=3 purchase=5."""
     liked: float | None = None
     """The lowest rating that counts as a like. The default is 70% of the way up the scale."""
 
-    def read(self, source: str) -> "Dataset":
+    def read(self, source: str, quietly: bool = False) -> "Dataset":
+        """Read the data and, unless `quietly`, say in short what was done."""
         from penchant.data.reading import read
 
-        options = {
+        options: dict[str, Any] = {
             name.removesuffix("_col"): False if name.endswith("_col") and value == "none" else value
             for name, value in vars(self).items()
         }
-        return read(source, **options)
+        if self.event_weights is not None:
+            options["event_weights"] = _assignments("--event-weights", self.event_weights)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
+            data = read(source, **options)
+        for line in [] if quietly else data.summary().short():
+            progress.note(line)
+        return data
+
+    def protect(self, source: str, target: Path) -> None:
+        """Refuse to write over a file that is being read."""
+        names = [name for name in (source, self.items, self.users) if name]
+        matches = [match for name in names for match in glob.glob(name)]  # noqa: PTH207
+        if target.exists() and any(Path(file).exists() and target.samefile(file) for file in names + matches):
+            raise PenchantError(f"{target.name} is an input, and would be replaced. Name another file.")
+
+
+@Parameter(name="*", group="Splitting")
+@dataclass(frozen=True, kw_only=True)
+class Splitting:
+    by: Literal["time", "random", "leave-last", "k-fold", "cold-users", "cold-items"] | None = None
+    """The default is time where there are times, and otherwise random."""
+    test: str | None = None
+    """The share to test on, 0.2 by default. By time, also 30d or 2024-01-31; for leave-last, a count."""
+    folds: int | None = None
+    """For k-fold, 5 by default."""
+    known: int | None = None
+    """For cold-users, how many of each one's rows stay in training."""
+    seed: int = 0
+    """The same seed and data give the same result."""
+
+    def apply(self, data: "Dataset") -> "list[Split]":
+        from penchant.evaluation import split
+
+        by = self.by or ("k-fold" if self.folds else "random" if data.log.times is None else "time")
+        ways: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {
+            "time": (split.by_time, {"test": "test"}),
+            "random": (split.random, {"test": "test", "seed": "seed"}),
+            "leave-last": (split.leave_last, {"test": "n"}),
+            "k-fold": (split.k_fold, {"folds": "k", "seed": "seed"}),
+            "cold-users": (split.cold_users, {"test": "test", "known": "known", "seed": "seed"}),
+            "cold-items": (split.cold_items, {"test": "test", "seed": "seed"}),
+        }
+        cut, takes = ways[by]
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if spare := given.keys() - {"by", "seed", *takes}:
+            raise PenchantError(f"--{min(spare)} does not go with --by {by}. Leave it out.")
+        parts = cut(data, **{takes[name]: value for name, value in given.items() if name in takes})
+        return parts if isinstance(parts, list) else [parts]
+
+
+def _assignments(option: str, entries: list[str]) -> dict[str, str]:
+    """NAME=VALUE entries, apart or joined by commas."""
+    parts = [part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])]
+    if malformed := [part for part in parts if "=" not in part]:
+        raise PenchantError(f"{option} takes NAME=VALUE, and not {malformed[0]!r}.")
+    return {name.strip(): value.strip() for name, value in (part.rsplit("=", 1) for part in parts)}
 
 
 def shown_columns(asked: list[str] | None, table: "pl.DataFrame") -> list[str]:
@@ -110,10 +194,8 @@ def chosen_model(name: str, settings: list[str] | None) -> "Model":
     """The model called `name`, with options given as NAME=VALUE."""
     from penchant import models
 
-    options: dict[str, str | None] = {}
-    for setting in settings or ():
-        option, equals, value = setting.partition("=")
-        if not equals:
-            raise PenchantError(f"--set takes NAME=VALUE, such as factors=64, and not {setting!r}.")
-        options[option.strip().replace("-", "_")] = None if value.lower() == "none" else value.strip()
+    options = {
+        option.replace("-", "_"): None if value.lower() == "none" else value
+        for option, value in _assignments("--set", settings or []).items()
+    }
     return models.named(name)(**options)

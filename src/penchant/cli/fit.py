@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from penchant import progress
-from penchant.cli.arguments import Data, Reading, chosen_model
+from penchant.cli.arguments import Data, Reading, Settings, chosen_model
 from penchant.errors import PenchantError
 from penchant.files import writable_path
 
@@ -16,9 +16,7 @@ def fit(
     *,
     output: Annotated[Path, Parameter(alias="-o")],
     model: str | None = None,
-    settings: Annotated[
-        list[str] | None, Parameter(name="--set", consume_multiple=True, metavar="NAME=VALUE...")
-    ] = None,
+    settings: Annotated[Settings, Parameter(name="--set")] = None,
     repeats: Literal["exclude", "allow", "only"] = "exclude",
     seed: int = 0,
     reading: Reading = Reading(),
@@ -34,15 +32,11 @@ def fit(
     """
     import penchant as pc
 
-    if writable_path(output) in [
-        Path(name).resolve() for name in (data, reading.items, reading.users) if name
-    ]:
-        raise PenchantError(f"{output} is an input, and the model would replace it. Name another file.")
+    reading.protect(data, writable_path(output))
     if settings and model is None:
         raise PenchantError("--set needs a model to set. Name one with --model.")
     chosen = None if model is None else chosen_model(model, settings)
     dataset = reading.read(data)
-    progress.note(f"Read {dataset}")
     started = time.perf_counter()
     recommender = pc.fit(dataset, chosen, repeats=repeats, seed=seed)
     seconds = time.perf_counter() - started

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from penchant import progress
-from penchant.cli.terminal import printable
-from penchant.errors import PenchantError, counted
+from penchant.errors import PenchantError, counted, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,16 +27,20 @@ class Output:
     format: Literal["table", "csv", "tsv", "json", "jsonl"] | None = None
     """For standard output. The default is a table on a terminal, and otherwise CSV."""
 
+    def check(self) -> None:
+        """Refuse a file that cannot be written. Call it before long work."""
+        from penchant.data.writing import format_of
+
+        if self.output is not None and self.format not in (format_of(self.output), None):
+            raise PenchantError(f"--format {self.format} does not match {self.output}. Leave --format out.")
+
     def write(self, batches: "Iterable[pl.DataFrame]") -> None:
         from penchant.data import writing
 
+        self.check()
         source = (batch for batch in batches)
         with closing(source):  # takes the progress bar down, however the writing ends
             if self.output is not None:
-                if self.format not in (None, writing.format_of(self.output)):
-                    raise PenchantError(
-                        f"--format {self.format} does not match {self.output}. Leave --format out."
-                    )
                 progress.note(f"Wrote {counted(writing.write(source, self.output), 'row')} to {self.output}.")
                 return
             kind = self.format or ("table" if sys.stdout.isatty() else "csv")
@@ -64,14 +67,20 @@ def _write_out(batches: "Iterable[pl.DataFrame]", kind: Any) -> None:
         raise PenchantError(f"Cannot write the output: {error.strerror}.") from error
 
 
-def print_text(renderable: Any) -> None:
+def print_json(value: Any) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def print_text(renderable: Any, wrap: bool = True) -> None:
     """Print Rich's objects, or plain text that is taken for nothing but text."""
     from rich.console import Console
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot show every title
     width = None if sys.stdout.isatty() else 120
-    Console(markup=False, highlight=False, emoji=False, width=width).print(renderable)
+    Console(markup=False, highlight=False, emoji=False, width=width).print(renderable, soft_wrap=not wrap)
 
 
 def print_table(frame: "pl.DataFrame") -> None:

@@ -1,22 +1,15 @@
 """Notes, errors and progress bars, all on standard error."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from penchant.errors import printable
 from penchant.progress import Advance
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Users' text without the characters that would steer a terminal."""
-    return _CONTROL.sub(lambda match: " " if match[0].isspace() else "�", text)
 
 
 class Terminal:

@@ -15,6 +15,8 @@ class Account:
     dropped: Mapping[str, int] = field(default_factory=dict)
     """How many rows were left out, for each reason."""
     notes: tuple[str, ...] = ()
+    split: str = ""
+    """How this part was cut from its source, if it was."""
 
     def dropping(self, reason: str, rows: SupportsInt) -> "Account":
         if not rows:

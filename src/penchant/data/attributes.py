@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from penchant.data import roles
+from penchant.data.cells import typed
+from penchant.data.formulas import unguarded
 from penchant.data.ids import Ids, as_ids
 from penchant.data.table import Table
 from penchant.errors import PenchantError, counted
@@ -11,27 +13,89 @@ from penchant.errors import PenchantError, counted
 
 def read_attributes(table: Table, role: str, in_log: str | None) -> tuple[pl.DataFrame, list[str]]:
     """The table sorted by id, with its ids first as `item_id` or `user_id`, and notes on it."""
-    key = roles.key_column(table, role, in_log)
-    frame = table.select(pl.all())
-    ids = as_ids(frame[key], f"The column {key} of {table.name}").alias(f"{role}_id")
+    key, id_name, is_text = roles.key_column(table, role, in_log), f"{role}_id", table.separator is not None
+    frame = table.select()
+    frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    ids = as_ids(
+        unguarded(frame[key], is_id=True) if is_text else frame[key], f"The column {key} of {table.name}"
+    )
     if ids.null_count() == len(ids):
         raise PenchantError(f"The column {key} of {table.name} holds no ids.")
-    described = pl.DataFrame([ids, *(column for column in frame if column.name not in (key, ids.name))])
-    named = described.filter(ids.is_not_null())
-    distinct = named.unique(ids.name, keep="last").sort(ids.name)
-    notes = []
-    if blank := described.height - named.height:
+    columns = [typed(column, is_text) for column in frame if column.name not in (key, id_name)]
+    columns = [
+        column
+        for column in columns
+        if column.null_count() < len(column) or not column.name.startswith("column_")
+    ]
+    described = pl.DataFrame(
+        [ids.alias(id_name), *(columns if table.has_header or role != "item" else _named(columns))]
+    )
+    with_id = described.filter(ids.is_not_null())
+    distinct = with_id.unique(id_name, keep="last").sort(id_name)
+    notes = list(table.notes)
+    if blank := described.height - with_id.height:
         notes.append(f"{table.name}: left out {counted(blank, 'row')} with no id.")
-    if repeated := named.height - distinct.height:
+    if repeated := with_id.height - distinct.height:
         notes.append(f"{table.name}: {counted(repeated, 'row')} repeated an id; the last was kept.")
     return distinct, notes
+
+
+def _named(columns: list[pl.Series]) -> list[pl.Series]:
+    """With no header, the first text is the title and the first list holds the genres."""
+    names = {pl.String: "title", pl.List: "genres"}
+    return [column.alias(names.pop(column.dtype.base_type(), column.name)) for column in columns]
+
+
+def picked(column: pl.Series, rows: np.ndarray) -> pl.Series:
+    """The cells at `rows`, with a blank for −1."""
+    return column.gather(pl.Series(np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32))
 
 
 def aligned(table: pl.DataFrame | None, ids: Ids, key: str) -> pl.DataFrame:
     """A row for each of `ids`, in their order; blank where `table`, keyed by `key`, has none."""
     columns = [ids.values.alias(key)]
-    if table is not None:
+    if table is not None and table.width > 1:
         rows = Ids(table[key]).index(ids.values)
-        picks = pl.Series(np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32)
-        columns += [column.gather(picks) for column in table if column.name != key]
+        columns += [picked(column, rows) for column in table if column.name != key]
     return pl.DataFrame(columns)
+
+
+def _loosely(ids: pl.Series) -> pl.Series:
+    return ids.cast(pl.String).str.to_lowercase().str.replace(r"\.0$", "").str.strip_chars_start("0")
+
+
+def match_ids(table: pl.DataFrame, in_log: Ids, role: str) -> tuple[pl.DataFrame, str, bool]:
+    """The table, a sentence on how well its ids match the log's, and whether that calls for a warning.
+
+    When few match, rows that only respell an id of the log are left out: they are not new items.
+    """
+    listed_ids = table.to_series()
+    found = Ids(listed_ids).index(in_log.values) >= 0
+    spare = in_log.index(listed_ids) < 0
+    missing = in_log.values.filter(~found)
+    text = (
+        f"The {role} table describes {found.sum():,} of the log's "
+        f"{counted(len(in_log), role)} ({found.mean():.0%})"
+    )
+    text += f", and {spare.sum():,} more." if spare.any() else "."
+    if not len(missing) or not spare.any():
+        return table, text, False
+    respelt = _loosely(listed_ids).is_in(_loosely(missing).implode()) & pl.Series(spare)
+    if respelt.sum() * 2 > len(missing):
+        theirs = listed_ids.filter(respelt).head(3)
+        ours = missing.filter(_loosely(missing).is_in(_loosely(theirs).implode())).head(3)
+        cause = (
+            " Few ids matched, because they are spelt differently: the log has "
+            f"{_some(ours)}, and the table has "
+            f"{_some(theirs)}. Save both with the same leading zeros and case; "
+            f"{respelt.sum():,} such rows were left out."
+        )
+        return table.filter(~respelt), text + cause, True
+    if found.mean() < 0.5:
+        examples = f"the log has {_some(missing)}, and the table has {_some(listed_ids.filter(spare))}"
+        return table, f"{text} Few ids matched: {examples}.", True
+    return table, text, False
+
+
+def _some(ids: pl.Series) -> str:
+    return ", ".join(str(one)[:40] for one in ids.head(3))

@@ -26,7 +26,10 @@ class Coded:
         if column.dtype.is_integer() and column.null_count() < len(column):
             low, high = int(column.min()), int(column.max())  # type: ignore[arg-type]
             if high - low <= len(column) and low > -(2**31) and high < 2**31 - 1:
-                codes = column.cast(pl.Int32).fill_null(high + 1).to_numpy(writable=True)
+                filled = (
+                    column.cast(pl.Int32).fill_null(high + 1) if column.has_nulls() else column.cast(pl.Int32)
+                )
+                codes = filled.to_numpy(writable=True)
                 codes -= low
                 return cls(codes, pl.Series(np.arange(low, high + 1)).extend_constant(None, 1))
         if column.dtype.base_type() in (pl.String, pl.Enum, pl.Null):

@@ -1,14 +1,21 @@
 """A data set: a clean log, the catalogue, and the account of how both were read."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant.data.account import Account
+from penchant.data.catalogue import Catalogue
 from penchant.data.histories import Histories, Scale
 from penchant.data.log import Log
+from penchant.data.normalizing import Normalizer
+from penchant.data.profile import profile_of
+from penchant.data.sparse import count_each
+from penchant.data.summary import Summary
 from penchant.data.times import as_datetimes
 
 if TYPE_CHECKING:
@@ -27,6 +34,10 @@ class Dataset:
     liked: float | None = None
     """The lowest rating that counts as a like, if the user chose one."""
     account: Account = field(default_factory=Account)
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    """What `items` was made from."""
+    normalizer: Normalizer | None = None
+    """What normalised these ratings, if anything did."""
 
     def __len__(self) -> int:
         return len(self.log)
@@ -66,8 +77,30 @@ class Dataset:
         shape = (self.n_users, self.n_items)
         return Histories.build(log.users, log.items, values, log.times, shape, self.scale)
 
-    def to_frame(self) -> pl.DataFrame:
-        """The rows in input order: `user_id, item_id`, and any of `rating, weight, timestamp`."""
+    def used_item_ids(self) -> pl.Series:
+        """The ids of the items that have rows."""
+        return self.item_ids.filter(count_each(self.log.items, self.n_items) > 0)
+
+    def take(self, rows: NDArray[np.bool_]) -> "Dataset":
+        """The marked rows, as if they alone had been read with the same item and user tables."""
+        catalogue = self.catalogue.keep(rows)
+        log, items = catalogue.applied(self.log.keep(rows).compacted())
+        return replace(self, log=log, items=items, catalogue=catalogue)
+
+    def summary(self) -> Summary:
+        """What was read, merged and dropped; the shape, the density and the long tail."""
+        return Summary(
+            **vars(profile_of(self)),
+            account=self.account,
+            item_columns=_kinds(self.items),
+            user_columns=_kinds(self.users),
+        )
+
+    def to_frame(self, attributes: bool = False) -> pl.DataFrame:
+        """The rows in input order: `user_id, item_id`, and any of `rating, weight, timestamp`.
+
+        With `attributes`, item attributes that stood in the log's rows follow.
+        """
         log = self.log
         columns = [log.user_ids.take(log.users, "user_id"), log.item_ids.take(log.items, "item_id")]
         for name, values in (("rating", log.ratings), ("weight", log.weights)):
@@ -75,6 +108,10 @@ class Dataset:
                 columns.append(pl.Series(name, values))
         if log.times is not None:
             columns.append(as_datetimes(log.times))
+        if attributes:
+            columns += [
+                coded.labels[coded.codes].alias(name) for name, coded in self.catalogue.in_log.items()
+            ]
         return pl.DataFrame(columns)
 
     def matrix(self) -> "scipy.sparse.csr_array":
@@ -83,3 +120,14 @@ class Dataset:
         if self.scale is None:
             matrix.eliminate_zeros()
         return matrix
+
+
+def _kinds(table: pl.DataFrame | None) -> dict[str, str]:
+    """Each attribute's type, in a word."""
+    words = {pl.String: "text", pl.Boolean: "true or false", pl.List: "list", pl.Array: "list"}
+    return {
+        name: "number"
+        if kind.is_numeric()
+        else next((words[base] for base in words if kind == base), str(kind.base_type()).lower())
+        for name, kind in ([] if table is None else list(table.schema.items())[1:])
+    }

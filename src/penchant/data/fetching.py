@@ -15,12 +15,15 @@ from penchant.data.table import Table
 def _quick(role: str, text: pl.Expr, table: Table) -> pl.Expr | None:
     """A conversion that is exact, or else null."""
     if role in ("user", "item"):
-        number = text.cast(pl.Int64, strict=False)
+        is_short = table.head.select(text.str.len_bytes().max() < 9).item()
+        number = text.cast(pl.Int32 if is_short else pl.Int64, strict=False)
         # Text that starts with 1 to 9 has no sign and no leading zero.
         return pl.when((text >= "1") | (text == "0")).then(number)
     if role == "time":
         return text.cast(pl.Int64, strict=False)
-    if role == "weight" and table.separator != ",":  # where 1.200 may be twelve hundred
+    if (
+        role == "weight" and table.separator != "," and table.decimal is None
+    ):  # where 1.200 may be twelve hundred
         return pl.when(text.str.slice(-4, 1) != ".").then(text.cast(pl.Float32, strict=False))
     if role in ("rating", "weight"):
         return text.cast(pl.Float32, strict=False)
@@ -35,7 +38,7 @@ def fetch(table: Table, columns: Mapping[str, str], as_text: tuple[str, ...] = (
     """The column for each role in `columns`, under its own name. Roles in `as_text` are not converted."""
     query, checks = [], []
     for role, name in columns.items():
-        cell = pl.nth(table.columns.index(name))  # by position: a name could be read as a pattern
+        cell = table.column(name)
         if table.head[name].dtype.base_type() not in (pl.String, pl.Categorical):
             query.append(cell.alias(role))
             continue

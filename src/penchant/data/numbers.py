@@ -29,6 +29,7 @@ def readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
     """Which cells are blank, and the cells' numbers for each decimal mark."""
     text = text.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
     blank = text.str.to_lowercase().is_in(MISSING).fill_null(True)
+    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")  # as accountants write negative numbers
     return blank, {decimal: _read_with(text, decimal) for decimal in ".,"}
 
 

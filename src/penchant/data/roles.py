@@ -1,7 +1,7 @@
 """Which column holds the user, the item, the rating, the weight and the time."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
@@ -56,10 +56,14 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+_KNOWN = re.compile(
+    "|".join([_ATTRIBUTE, "id", *(pattern for tiers in _NAMES.values() for pattern in tiers)])
+)
+
+
 def is_known_name(name: str) -> bool:
     """Whether a cell reads like the header of a log, or of an item or user table."""
-    patterns = [_ATTRIBUTE, "id", *(pattern for tiers in _NAMES.values() for pattern in tiers)]
-    return any(re.fullmatch(pattern, plain(name)) for pattern in patterns)
+    return bool(_KNOWN.fullmatch(plain(name)))
 
 
 def is_item_attribute(name: str) -> bool:
@@ -104,8 +108,8 @@ def _option(role: str) -> str:
     return f"--{role}-col ({role}= in Python)"
 
 
-def assign(table: Table, asked: Mapping[str, Column]) -> dict[str, str]:
-    """The column for each role that has one. Roles missing from `asked` are not looked for."""
+def assign(table: Table, asked: Mapping[str, Column], taken: Collection[str] = ()) -> dict[str, str]:
+    """The column for each role that has one. Only `asked` roles are looked for, and not among `taken`."""
     roles: dict[str, str] = {}
     for role, column in asked.items():
         if column is None or column is False:
@@ -118,7 +122,7 @@ def assign(table: Table, asked: Mapping[str, Column]) -> dict[str, str]:
     if roles.keys() & {"rating", "weight"}:  # naming one says which kind of feedback this is
         open_roles = [role for role in open_roles if role not in ("rating", "weight")]
     for role in open_roles:
-        free = [name for name in table.columns if name not in roles.values()]
+        free = [name for name in table.columns if name not in (*roles.values(), *taken)]
         found = candidates(role, free) if table.has_header else _next_in_order(role, table, free)
         if len(found) > 1:
             raise PenchantError(

@@ -23,7 +23,7 @@ _TASTES = {
     "bird watcher": ("Garden", "watching and feeding wild birds", 26,
         "Bird Feeder, Nest Box, Binoculars, Bird Bath, Field Notebook, Suet Holder, Seed Scoop"),
     "runner": ("Sport", "road running and recovery", 32,
-        "Running Shoes, Running Shorts, Hydration Belt, Foam Roller, Reflective Vest, Stopwatch, Running Cap"),
+        "Running Shoes, Running Shorts, Hydration Belt, Foam Roller, Bright Vest, Stopwatch, Running Cap"),
     "cyclist": ("Sport", "riding and mending a bicycle", 28,
         "Bike Helmet, Tyre Pump, Bike Lights, Saddle Bag, Puncture Kit, Cycling Gloves, Bottle Cage"),
     "painter": ("Crafts", "painting and sketching", 18,

@@ -1,77 +1,87 @@
-"""Opening whatever holds a table: a file, a frame of any library, or a sparse matrix."""
+"""Opening whatever holds a table: files, standard input, or an object in memory."""
 
+import glob
+import mmap
 import os
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from penchant.data.table import Table, reading, require_polars_threads
+from penchant.data import limits
+from penchant.data.formats import open_content
+from penchant.data.layout import Hints
+from penchant.data.objects import open_object
+from penchant.data.table import Table, joined, reading, require_polars_threads
 from penchant.errors import PenchantError
 
+_SHEET = re.compile(r"(.+\.xls[xm])#(.+)", re.IGNORECASE)
 
-def open_table(source: Any, may_be_empty: bool = False) -> Table:
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def open_table(source: Any, hints: Hints = Hints(), may_be_empty: bool = False) -> Table:
     require_polars_threads()
-    table = _file(os.fspath(source)) if isinstance(source, str | os.PathLike) else _in_memory(source)
-    if table.head.is_empty() and not (may_be_empty and table.columns):
-        raise PenchantError(f"{table.name} has no rows{' below its header' * bool(table.columns)}.")
+    if is_path(source):
+        table = _open_files(os.fspath(source), _matches(os.fspath(source)), hints)
+    elif isinstance(source, list | tuple) and source and all(map(is_path, source)):
+        names = [name for pattern in source for name in _matches(os.fspath(pattern))]
+        table = _open_files(f"{names[0]} and the rest", names, hints)
+    elif hasattr(source, "read"):
+        table = _open_stream("The input", source, hints)
+    else:
+        table = open_object(source)
+    limits.check_columns(table.name, len(table.columns))
+    if not table.columns:
+        raise PenchantError(f"{table.name} is empty.")
+    if table.head.is_empty() and not may_be_empty:
+        raise PenchantError(f"{table.name} has a header and no rows.")
     return table
 
 
-def _file(name: str) -> Table:
+def _matches(name: str) -> list[str]:
+    """The files that a name stands for: itself, a pattern's matches, or the parts in a folder."""
     path = Path(name).expanduser()
-    if not path.is_file():
-        raise PenchantError(f"There is no file {name}.")
     with reading(name):
-        if path.suffix.lower() == ".parquet":
-            return Table(name, pl.scan_parquet(path, glob=False))
-        separator = "\t" if path.suffix.lower() == ".tsv" else ","
-        rows = pl.scan_csv(path, separator=separator, infer_schema=False, glob=False, raise_if_empty=False)
-        return Table(name, rows, first_line=2, separator=separator)
+        if path.is_dir():
+            parts = [part for part in sorted(path.iterdir()) if part.is_file() and part.name[0] not in "._"]
+            if not parts or not all(
+                part.name.startswith("part-") or part.suffix == ".parquet" for part in parts
+            ):
+                raise PenchantError(
+                    f"{name} is a folder. Name a file in it, or a pattern such as '{Path(name, '*.csv')}'."
+                )
+            return [str(part) for part in parts]
+        if name == "-" or path.exists() or _SHEET.fullmatch(name):
+            return [name]
+    if found := [match for match in sorted(glob.glob(str(path), recursive=True)) if Path(match).is_file()]:  # noqa: PTH207
+        return found
+    raise PenchantError(f"No file matches {name}." if glob.has_magic(name) else f"There is no file {name}.")
 
 
-def is_sparse_matrix(source: Any) -> bool:
-    return hasattr(source, "tocoo")
+def _open_files(name: str, files: list[str], hints: Hints) -> Table:
+    return joined(name, [_open_file(file, hints) for file in files])
 
 
-def _in_memory(source: Any) -> Table:
-    if is_sparse_matrix(source):
-        entries = source.tocoo(copy=True)
-        entries.sum_duplicates()
-        columns = {"user_id": entries.row, "item_id": entries.col, "weight": entries.data}
-        return Table("The matrix", pl.LazyFrame(columns))
-    if isinstance(source, pl.LazyFrame):
-        return Table("The table", source)
-    has_header = True
-    try:
-        if hasattr(source, "iloc") and hasattr(source, "columns"):
-            has_header = any(isinstance(name, str) for name in source.columns)
-            frame = _from_pandas(source)
-        elif isinstance(source, list | tuple | np.ndarray):
-            has_header = len(source) > 0 and isinstance(source[0], dict)
-            frame = pl.DataFrame(source, orient="row", infer_schema_length=None, strict=False)
-        else:
-            frame = pl.DataFrame(source, strict=False)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise PenchantError(
-            f"Cannot read this {type(source).__name__} as a table ({str(error).splitlines()[0]}). "
-            "Give a file's name, a pandas, Polars or Arrow frame, or a SciPy sparse matrix."
-        ) from error
-    return Table("The table", frame.lazy(), has_header)
+def _open_file(name: str, hints: Hints) -> Table:
+    if name == "-":
+        return _open_stream("Standard input", sys.stdin.buffer, hints)
+    path, sheet = Path(name).expanduser(), None
+    if not path.exists() and (parts := _SHEET.fullmatch(name)):
+        name, path, sheet = parts[1], Path(parts[1]).expanduser(), parts[2]
+    with reading(name), path.open("rb") as file:
+        if not path.is_file() or not path.stat().st_size:  # a pipe, or nothing to map
+            return _open_stream(name, file, hints)
+        return open_content(
+            name, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path.absolute(), hints, sheet
+        )
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
-    named_levels = [name for name in frame.index.names if name is not None and name not in frame]
-    if named_levels:
-        frame = frame.reset_index(named_levels)
-    columns = []
-    for name, column in frame.items():
-        try:
-            columns.append(pl.Series(str(name), column, nan_to_null=True))
-        except (ImportError, TypeError, ValueError, OverflowError):
-            # Mixed types, huge integers, or no PyArrow to convert with: text loses nothing.
-            cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-            texts = [None if blank else str(cell) for cell, blank in cells]
-            columns.append(pl.Series(str(name), texts, pl.String))
-    return pl.DataFrame(columns)
+def _open_stream(name: str, stream: Any, hints: Hints) -> Table:
+    with reading(name):
+        content = stream.read()
+        if isinstance(content, str):
+            return open_content(name, content.encode(), None, Hints(None, hints.header, hints.names))
+        return open_content(name, content, None, hints)

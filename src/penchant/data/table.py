@@ -3,13 +3,19 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import polars as pl
 
-from penchant.errors import PenchantError
+from penchant.errors import PenchantError, listed
+
+OVERFLOW = "\0overflow"
+"""A hidden last column of text tables. It catches rows with too many cells, which Polars would cut."""
 
 _HEAD_ROWS = 1_000
 _IMPORTED_IN = os.getpid()
@@ -27,8 +33,8 @@ def require_polars_threads() -> None:
     """Refuse, rather than hang, in a child forked after Polars started its threads."""
     if os.getpid() != _IMPORTED_IN and not _polars_answers(os.getpid()):
         raise PenchantError(
-            "Tables cannot be read in this process: it was forked after Polars started its "
-            "threads. Read the data before forking, or start workers with the 'spawn' method."
+            "Tables cannot be read or written in this process: it was forked after Polars started its "
+            "threads. Do that before forking, or start workers with the 'spawn' method."
         )
 
 
@@ -37,12 +43,15 @@ def reading(name: str) -> Iterator[None]:
     """Turn a reader's failure into an error that names the file."""
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError) as error:
+    except (
+        *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+        *(OSError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error),
+    ) as error:
         reason = getattr(error, "strerror", None) or str(error).strip().split("\n")[0]
         raise PenchantError(f"Cannot read {name}: {reason.rstrip('.')}.") from error
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Table:
     name: str
     rows: pl.LazyFrame
@@ -50,38 +59,86 @@ class Table:
     first_line: int | None = None
     separator: str | None = None
     notes: tuple[str, ...] = ()
-    diagnose: Callable[[], None] = lambda: None
-    """Raises a better error than the reader's own, if it finds the cause of a failure."""
-    parts: tuple["Table", ...] = ()
+    recover: Callable[[], pl.LazyFrame] | None = None
+    """A slower way to read the rows, for when `rows` fails. It may raise a better error instead."""
+    decimal: Literal["."] | None = None
+    """The decimal mark, where the format fixes it."""
+    parts: Sequence["Table"] = field(default=())
 
     @functools.cached_property
     def head(self) -> pl.DataFrame:
-        return self._collect(self.rows.head(_HEAD_ROWS))
+        return self._collect(lambda rows: rows.head(_HEAD_ROWS), [pl.exclude(OVERFLOW)])
 
     @property
     def columns(self) -> list[str]:
         return self.head.columns
 
-    def select(self, *columns: pl.Expr) -> pl.DataFrame:
-        return self._collect(self.rows.select(columns))
+    def column(self, name: str) -> pl.Expr:
+        return pl.nth(self.columns.index(name))  # by position, since Polars reads some names as patterns
 
-    def _collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+    def select(self, *columns: pl.Expr) -> pl.DataFrame:
+        """Read these columns, or all. Each must keep the table's rows."""
+        return self._collect(lambda rows: rows, list(columns) or [pl.exclude(OVERFLOW)])
+
+    def _collect(self, part: Callable[[pl.LazyFrame], pl.LazyFrame], columns: list[pl.Expr]) -> pl.DataFrame:
         with reading(self.name):
             try:
-                return query.collect()
+                if OVERFLOW not in self.rows.collect_schema():
+                    return part(self.rows).select(columns).collect()
+                frame = part(self.rows).select(*columns, pl.col(OVERFLOW) != "").collect()
+                if not frame[OVERFLOW].any():
+                    return frame.drop(OVERFLOW)
             except pl.exceptions.PolarsError:
-                for table in (self, *self.parts):
-                    table.diagnose()
-                raise
+                if self.recover is None:
+                    raise
+            assert self.recover is not None
+            self.rows, self.recover = self.recover(), None
+            return part(self.rows).select(columns).collect()
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, stands: 'ratings.csv, line 12'."""
         for part in self.parts:
-            height = part.select(pl.len()).item()
+            height = part.select(pl.first().is_null()).height
             if row < height:
                 return part.place(row)
             row -= height
-        if self.first_line is None:
-            return f"{self.name}, row {row + 1}"
-        breaks = pl.all().head(row).cast(pl.String).str.count_matches("\n", literal=True).sum()
-        return f"{self.name}, line {self.first_line + row + sum(self.select(breaks).row(0))}"
+        if self.separator is None:
+            return f"{self.name}, row {(self.first_line or 1) + row}"
+        breaks = pl.sum_horizontal(pl.exclude(OVERFLOW).str.count_matches("\n", literal=True))
+        line = (self.first_line or 1) + row + int(self.select(breaks).to_series()[:row].sum())
+        return f"{self.name}, line {line}"
+
+
+def joined(name: str, tables: Sequence[Table]) -> Table:
+    """Several tables with the same columns, in any order or case, as one."""
+    parts = [table for table in tables if table.columns] or tables[:1]
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    own_name = {column.casefold(): column for column in first.columns}
+    for part in parts:
+        if sorted(map(str.casefold, part.columns)) != sorted(map(str.casefold, first.columns)):
+            raise PenchantError(
+                f"{part.name} has the columns {listed(part.columns)}, and {first.name} has "
+                f"{listed(first.columns)}. Files read together need the same columns."
+            )
+
+    def stacked(rows_of: Callable[[Table], pl.LazyFrame]) -> pl.LazyFrame:
+        renamed = [
+            rows_of(part).rename({column: own_name[column.casefold()] for column in part.columns})
+            for part in parts
+        ]
+        return pl.concat(renamed, how="diagonal_relaxed")
+
+    notes = (f"Read {len(parts)} tables as one: {listed([part.name for part in parts], 4)}.",)
+    return Table(
+        name,
+        stacked(lambda part: part.rows),
+        first.has_header,
+        first.first_line,
+        next((part.separator for part in parts if part.separator != ","), ","),
+        notes + tuple(note for part in parts for note in part.notes),
+        lambda: stacked(lambda part: part.select().lazy()),
+        first.decimal,
+        parts,
+    )

@@ -139,7 +139,7 @@ def _scaled(counts: pl.Series, unit: int) -> pl.Series:
     if not low <= counts.min() <= counts.max() <= high:  # type: ignore[operator]
         counts = counts.cast(pl.Int64, strict=False)
         counts = _each(counts, pl.when(pl.first().is_between(low, high)).then(pl.first()))
-    return counts.cast(pl.Int64) * unit
+    return counts.cast(pl.Int64) * unit if unit > 1 else counts.cast(pl.Int64)
 
 
 def _from_numbers(cells: pl.Series, unit: str | None) -> Times:

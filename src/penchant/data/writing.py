@@ -122,7 +122,7 @@ def _exact_in_json(column: pl.Series) -> pl.Series:
     if (
         _is_id(column)
         and column.dtype.is_integer()
-        and not column.is_between(-_EXACT_IN_JSON, _EXACT_IN_JSON).all()
+        and not column.cast(pl.Int128).is_between(-_EXACT_IN_JSON, _EXACT_IN_JSON).all()
     ):
         return column.cast(pl.String)
     return flat(column) if column.dtype == pl.Binary else column

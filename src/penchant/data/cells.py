@@ -1,0 +1,79 @@
+"""Giving a column of text its type: true or false, numbers, or several values in a cell."""
+
+import re
+
+import polars as pl
+
+from penchant.data.formulas import unguarded
+from penchant.data.ids import PLAIN_NUMBER
+from penchant.data.numbers import readings
+from penchant.data.roles import plain, title_column
+
+TRUTH = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+
+_PLURAL = re.compile(r".*(genres|tags|categories|keywords|labels|topics|actors|authors|colou?rs)")
+_QUOTED_OR_BARE = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]][^,\[\]]*"""
+
+
+def typed(column: pl.Series, from_text_file: bool = False) -> pl.Series:
+    """A text column as the one type that all its cells have. Other columns stay as they are."""
+    if column.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum):
+        return column.fill_nan(None) if column.dtype.is_float() else column
+    text = column.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)
+    if from_text_file:
+        text = unguarded(text, is_id=False)
+    if text.null_count() == len(text) or title_column([text.name]):
+        return text
+    first_cells = text.drop_nulls().head(100)  # enough to rule most types out
+    for convert in (_booleans, _numbers, _bracketed_lists):
+        if convert(first_cells) is not None and (converted := convert(text)) is not None:
+            return converted.alias(column.name)
+    return _separated_lists(text)
+
+
+def _booleans(text: pl.Series) -> pl.Series | None:
+    truth = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Boolean)
+    return truth if truth.null_count() == text.null_count() else None
+
+
+def _numbers(text: pl.Series) -> pl.Series | None:
+    if text.str.contains(r"^(0\d|\+|\d{16})").any():  # a postcode, a phone number or a barcode
+        return None
+    blank, by_mark = readings(text)
+    if text.filter(~blank).str.contains(f"^{PLAIN_NUMBER}$").all():
+        return text.cast(pl.Int64, strict=False)
+    complete = [
+        numbers.fill_nan(None) for numbers in by_mark.values() if (numbers.is_not_null() | blank).all()
+    ]
+    return complete[0] if complete else None
+
+
+def _bracketed_lists(text: pl.Series) -> pl.Series | None:
+    """`["a", "b"]`, `['a', 'b']` or `[0.1, 0.2]`, as JSON and pandas write lists."""
+    if not (text.str.starts_with("[") & text.str.ends_with("]")).all():
+        return None
+    if not text.str.contains(r"[^-+\d\s.,eE\[\]]").any():
+        return text.str.extract_all(r"[-+\d.eE]+").cast(pl.List(pl.Float64), strict=False)
+    bare = (
+        pl.element()
+        .str.strip_chars()
+        .str.replace(r"""(?s)^["'](.*)["']$""", "$1")
+        .str.replace_all(r"""\\(["'\\])""", "$1")
+    )
+    return text.str.extract_all(_QUOTED_OR_BARE).list.eval(bare)
+
+
+def _separated_lists(text: pl.Series) -> pl.Series:
+    """`Comedy|Drama`. A bar in free text is no separator, which shows in the pieces being long."""
+    plural = bool(_PLURAL.fullmatch(plain(text.name)))
+    for mark in "|;," if plural else "|":
+        if text.str.contains(mark, literal=True).any():
+            lists = split(text, mark)
+            if plural or lists.explode().str.len_chars().mean() <= 30:  # type: ignore[operator]
+                return lists
+    return text
+
+
+def split(text: pl.Series, mark: str) -> pl.Series:
+    piece = pl.element().str.strip_chars()
+    return text.str.split(mark).list.eval(piece.filter(piece != ""))

@@ -1,0 +1,206 @@
+"""From a table to a clean log, with an account of each row that is left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.data import pairs
+from penchant.data.account import Account
+from penchant.data.coding import Coded
+from penchant.data.fetching import fetch
+from penchant.data.formulas import unguarded
+from penchant.data.ids import PLAIN_NUMBER
+from penchant.data.log import Log, kept_of
+from penchant.data.numbers import MISSING, parse_numbers
+from penchant.data.table import Table
+from penchant.data.times import EPOCH_UNITS, parse_times
+from penchant.errors import PenchantError, counted
+
+_ENOUGH_TO_TELL = 20  # distinct ids, to tell that "NULL" is not one of them
+_SCIENTIFIC = r"^\d[.,]\d+[eE]\+\d+$"
+_LONG_CODE = 16  # characters, as in UUIDs and hashes
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the user said about how numbers and times are written. None leaves it to the cells."""
+
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    time_format: str | None = None
+
+
+class _Sieve:
+    """The rows still kept, and the account of the others. A row counts under its first reason."""
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        self.kept = np.ones(account.rows_read, bool)
+        self.laid_out = ~self.kept  # empty rows, headers and totals, which name nobody
+
+    def drop(self, reason: str, rows: NDArray[np.bool_]) -> None:
+        if rows.any():
+            self.account = self.account.dropping(reason, np.count_nonzero(rows & self.kept))
+            self.kept &= ~rows
+
+
+def _rows_with(coded: Coded, labels: pl.Series) -> NDArray[np.bool_]:
+    """Which rows hold one of the marked labels."""
+    marked = np.flatnonzero(labels.fill_null(False).to_numpy())
+    return np.isin(coded.codes, marked) if len(marked) else np.zeros(len(coded.codes), bool)
+
+
+def _text(coded: Coded) -> pl.Series:
+    is_text = coded.labels.dtype == pl.String
+    return coded.labels.str.strip_chars() if is_text else pl.Series(dtype=pl.String)
+
+
+def _blank(coded: Coded) -> NDArray[np.bool_]:
+    if coded.labels.dtype.is_float():
+        return _rows_with(coded, coded.labels.fill_nan(None).is_null())
+    if coded.labels.dtype != pl.String:
+        return _rows_with(coded, coded.labels.is_null())
+    text = _text(coded)
+    blank = (text == "").fill_null(True)
+    marker = text.str.to_lowercase().is_in(MISSING).fill_null(True)
+    others = text.filter(~marker)
+    if len(others) < _ENOUGH_TO_TELL:
+        marker &= blank | ~text.str.to_lowercase().is_in(["na", "null", "none", "nat"])
+    if (marker & ~blank).any() and len(others):
+        # "NA" can be somebody's name, but not among ids that are all numbers or all long codes.
+        lengths = others.str.len_bytes()
+        all_codes = lengths.n_unique() == 1 and lengths[0] >= _LONG_CODE
+        if all_codes or others.str.contains(rf"^{PLAIN_NUMBER}(\.0)?$").all():
+            blank = marker
+    return _rows_with(coded, blank)
+
+
+def _drop_non_rows(sieve: _Sieve, users: Coded, items: Coded, roles: Mapping[str, str]) -> None:
+    """Drop the rows that name no user or no item, and those that only lay the table out."""
+    no_user, no_item = _blank(users), _blank(items)
+    sieve.drop("empty", no_user & no_item)
+    user_text, item_text = _text(users), _text(items)
+    header = _rows_with(users, user_text == roles["user"]) & _rows_with(items, item_text == roles["item"])
+    sieve.drop("the header again", header)
+    last = len(sieve.kept) - 1 - int(np.argmax(sieve.kept[::-1]))
+    for coded, text in ((users, user_text), (items, item_text)):
+        totals = _rows_with(coded, text.str.contains(r"(?i)^(grand )?totals?:?$"))
+        if totals[last] and np.count_nonzero(totals) == 1:
+            sieve.drop("a line of totals", totals)
+    sieve.laid_out = ~sieve.kept
+    sieve.drop("no user", no_user)
+    sieve.drop("no item", no_item)
+
+
+def _coded_ids(column: pl.Series, table: Table) -> Coded:
+    coded = Coded.of(column)
+    is_guarded = table.separator is not None and coded.labels.dtype == pl.String
+    return Coded(coded.codes, unguarded(coded.labels, is_id=True)) if is_guarded else coded
+
+
+def _read_numbers(column: pl.Series, sieve: _Sieve, table: Table, spelling: Spelling) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):  # too large for float32 is infinite, and is dropped as such
+        return parse_numbers(column, sieve.kept, spelling.decimal, table.place).astype(np.float32, copy=False)
+
+
+def _read_feedback(
+    columns: dict[str, pl.Series],
+    behaviour: NDArray[np.float32] | None,
+    sieve: _Sieve,
+    table: Table,
+    spelling: Spelling,
+) -> dict[str, NDArray[np.float32]]:
+    """The ratings and the weights. Rows that lack the one that models learn from are dropped."""
+    numbers: dict[str, NDArray[np.float32]] = {
+        role: _read_numbers(columns.pop(role), sieve, table, spelling)
+        for role in ("rating", "weight")
+        if role in columns
+    }
+    if behaviour is not None:
+        sieve.drop("no event type", np.isnan(behaviour))
+        quantity = numbers.get("weight", np.float32(1))  # a view has no quantity, and is one view
+        numbers["weight"] = behaviour * np.where(np.isnan(quantity), np.float32(1), quantity)
+    if len(numbers) > 1 and not np.isfinite(numbers["rating"][sieve.kept]).any():
+        sieve.account = sieve.account.noting("The rating column is empty, and was not used.")
+        del numbers["rating"]
+    for role in list(numbers)[:1]:
+        sieve.drop(f"a blank or infinite {role}", ~np.isfinite(numbers[role]))
+    return numbers
+
+
+def _read_times(
+    column: pl.Series, sieve: _Sieve, table: Table, spelling: Spelling
+) -> NDArray[np.int64] | None:
+    times = parse_times(column, sieve.kept, table.place, spelling.day_first, spelling.time_format)
+    if times.nanoseconds.null_count() == len(column):
+        sieve.account = sieve.account.noting("The time column is empty, and was not used.")
+        return None
+    if times.nanoseconds.has_nulls():
+        sieve.drop("no time", times.nanoseconds.is_null().to_numpy())
+    if times.read_as:
+        sieve.account = sieve.account.noting(f"Times were read as {times.read_as}.")
+    return (times.nanoseconds.fill_null(0) if times.nanoseconds.has_nulls() else times.nanoseconds).to_numpy()
+
+
+def clean_log(
+    table: Table, roles: Mapping[str, str], spelling: Spelling, weights: NDArray[np.float32] | None = None
+) -> tuple[Log, NDArray[np.bool_], Account]:
+    """The table's usable rows, which rows those are, and the account.
+
+    `weights`, with one value for each row of the table, multiplies any weight column.
+    """
+    as_text = ("rating", "weight") * (spelling.decimal == ",")
+    as_text += ("time",) * (spelling.time_format not in (None, *EPOCH_UNITS))
+    columns = fetch(table, roles, as_text)
+    users, items = (_coded_ids(columns.pop(role), table) for role in ("user", "item"))
+    sieve = _Sieve(Account(table.name, len(users.codes), dict(roles), notes=table.notes))
+    _drop_non_rows(sieve, users, items, roles)
+
+    numbers = _read_feedback(columns, weights, sieve, table, spelling)
+    times = _read_times(columns.pop("time"), sieve, table, spelling) if "time" in columns else None
+
+    kept = sieve.kept
+    if not kept.any():
+        reasons = ", ".join(f"{reason} ({rows:,})" for reason, rows in sieve.account.dropped.items())
+        raise PenchantError(f"{table.name} has no usable rows: {reasons}. Check the columns {dict(roles)}.")
+    if not kept.all():
+        for noun, coded in (("user", users), ("item", items)):
+            if lost := np.count_nonzero(
+                coded.keep(~_blank(coded) & ~sieve.laid_out).used() & ~coded.keep(kept).used()
+            ):
+                sieve.account = sieve.account.noting(
+                    f"{counted(int(lost), noun)} had only rows that were dropped."
+                )
+        users, items = users.keep(kept), items.keep(kept)
+    (user_indices, user_ids), (item_indices, item_ids) = parallel.run(
+        lambda coded, role: coded.indexed(f"The column {roles[role]} of {table.name}"),
+        [(users, "user"), (items, "item")],
+    )
+    del users, items
+    for noun, ids in (("user", user_ids), ("item", item_ids)):
+        if not ids.numeric and len(rounded := ids.values.filter(ids.values.str.contains(_SCIENTIFIC))):
+            sieve.account = sieve.account.noting(
+                f"{counted(len(rounded), noun + ' id')}, such as {rounded[0]}, may have been rounded by a "
+                "spreadsheet, which makes different ids equal. Export that column as text."
+            )
+    log = Log(
+        user_indices,
+        item_indices,
+        user_ids,
+        item_ids,
+        kept_of(numbers.get("rating"), kept),
+        kept_of(numbers.get("weight"), kept),
+        kept_of(times, kept),
+    )
+    if log.ratings is not None and pairs.count_repeats(log.users, log.items):
+        latest = pairs.latest_of_pairs(log.users, log.items, log.times)
+        replaced = np.zeros(len(kept), bool)
+        replaced[kept] = ~latest
+        sieve.drop("replaced by a later rating of the same item", replaced)
+        log = log.keep(latest)
+    return log, sieve.kept, sieve.account

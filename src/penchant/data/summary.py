@@ -1,0 +1,144 @@
+"""What `summary()` and `penchant inspect` say about a data set."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import msgspec
+
+from penchant.data.account import Account
+from penchant.data.profile import Profile, Spread
+from penchant.errors import counted, listed, printable
+
+_MANY_REPEATS = 0.15
+_BAR_WIDTH = 36
+_LEVELS = " ▁▂▃▄▅▆▇█"
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Profile):
+    """Prints as a report. Its fields hold the figures, and `account` says how the data was read."""
+
+    account: Account
+    item_columns: Mapping[str, str]
+    user_columns: Mapping[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(msgspec.json.encode(asdict(self)))
+
+    def __repr__(self) -> str:
+        account = self.account
+        sections = {
+            "Source": [account.source],
+            "Columns": [
+                _roles(account),
+                *([f"not used: {listed(account.unused)}"] if account.unused else []),
+            ],
+            "Rows": [f"{self.rows:,} kept of {account.rows_read:,}", *_dropped(account)],
+            "Users": [f"{self.users:,}, {_each(self.rows_per_user)}", *_attributes(self.user_columns)],
+            "Items": [self._items(), *_attributes(self.item_columns)],
+            "Matrix": [
+                f"{self.users:,} × {self.items:,} with {counted(self.pairs, 'pair')}: density "
+                f"{_percent(self.density)}, sparsity {_percent(self.sparsity)}",
+                f"{_size(self.sparse_bytes)} sparse, against {_size(self.dense_bytes)} dense",
+            ],
+            "Ratings": self._ratings(),
+            "Times": self._times(),
+            "Long tail": [
+                f"top {step:>3.0%} of items {_bar(share)} {share:.0%} of rows"
+                for step, share in self.long_tail.items()
+            ],
+            "Repeats": []
+            if self.ratings
+            else [f"{self.repeat_share:.0%} of events repeat a (user, item) pair"],
+            "Notes": self._notes(),
+        }
+        return "\n".join(
+            f"{heading if position == 0 else '':<11}{printable(line)}"
+            for heading, lines in sections.items()
+            for position, line in enumerate(lines)
+        )
+
+    def short(self) -> list[str]:
+        """The lines that a command prints before it works on the data."""
+        account, kind = self.account, "rating" if self.ratings else "event"
+        shape = (
+            f"{counted(self.rows, kind)} by {counted(self.users, 'user')} on "
+            f"{counted(self.items_with_rows, 'item')}"
+        )
+        lines = [f"Read {shape} from {account.source}: {_roles(account)}."]
+        if account.dropped:
+            lines.append(f"Of {counted(account.rows_read, 'row')}, {'; '.join(_dropped(account))}.")
+        return lines + self._notes()
+
+    def _items(self) -> str:
+        text = f"{self.items_with_rows:,}, {_each(self.rows_per_item)}"
+        return text + (
+            f"; {self.items - self.items_with_rows:,} more have no rows"
+            if self.items > self.items_with_rows
+            else ""
+        )
+
+    def _ratings(self) -> list[str]:
+        if not self.ratings:
+            return []
+        most, width = max(self.ratings.values()), max(map(len, self.ratings))
+        bars = [f"{label:>{width}} {_bar(count / most)} {count:,}" for label, count in self.ratings.items()]
+        return [*bars, f"{self.liked:g} and above counts as liked: {self.liked_share:.0%} of them"]
+
+    def _times(self) -> list[str]:
+        if self.period is None:
+            return []
+        first, last, most = self.period.first, self.period.last, max(self.period.rows)
+        line = "".join(_LEVELS[-(-count * 8 // most)] for count in self.period.rows)
+        return [
+            f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC, {counted((last - first).days, 'day')}",
+            line,
+        ]
+
+    def _notes(self) -> list[str]:
+        notes = list(self.account.notes)
+        if self.returns:
+            notes.append(
+                f"{counted(self.returns, 'row')} with a negative weight count as "
+                "returns, and cancel earlier purchases."
+            )
+        if self.repeat_share >= _MANY_REPEATS:
+            notes.append(
+                f"{self.repeat_share:.0%} of events are repeats. To let lists offer an item again, "
+                'use --repeats allow (repeats="allow" in Python).'
+            )
+        return notes
+
+
+def _roles(account: Account) -> str:
+    return ", ".join(f"{role} = {column}" for role, column in account.columns.items())
+
+
+def _dropped(account: Account) -> list[str]:
+    return [f"{rows:,} dropped ({reason})" for reason, rows in account.dropped.items()]
+
+
+def _each(spread: Spread) -> str:
+    return f"with {spread.least:,} to {spread.most:,} rows each (median {spread.median:,g})"
+
+
+def _attributes(columns: Mapping[str, str]) -> list[str]:
+    return [listed([f"{name} ({kind})" for name, kind in columns.items()])] if columns else []
+
+
+def _bar(share: float) -> str:
+    return ("█" * round(share * _BAR_WIDTH) or "▏" * (share > 0)).ljust(_BAR_WIDTH)
+
+
+def _percent(share: float) -> str:
+    places = 4 if min(share, 1 - share) < 0.001 else 2
+    return f"{100 * share:.{places}f}".rstrip("0").rstrip(".") + "%"
+
+
+def _size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1_000
+    return f"{size:,.1f} TB"
