@@ -49,23 +49,11 @@ def events(shape: str) -> tuple[Path, Path]:
 
 
 def movielens_1m() -> tuple[Path, Path]:
-    def whole() -> pl.DataFrame:
-        cells = pl.read_lines(real("ml-1m/ratings.dat")).to_series().str.split("::").list
-        return pl.DataFrame({"user_id": cells.get(0), "item_id": cells.get(1), "rating": cells.get(2)}).cast(
-            pl.Int64
-        )
-
-    return _nine_to_one("ml-1m", whole)
+    return _nine_to_one("ml-1m", lambda: pc.read(real("ml-1m/ratings.dat")).to_frame().cast(pl.Int64))
 
 
 def movielens_100k_folds() -> list[tuple[Path, Path]]:
     def part(name: str) -> Path:
-        columns = ["user_id", "item_id", "rating", "timestamp"]
-        return kept(
-            f"{name}.parquet",
-            lambda: pl.read_csv(
-                real(f"ml-100k/{name}"), separator="\t", has_header=False, new_columns=columns
-            ),
-        )
+        return kept(f"{name}.parquet", lambda: pc.read(real(f"ml-100k/{name}")).to_frame())
 
     return [(part(f"u{fold}.base"), part(f"u{fold}.test")) for fold in range(1, 6)]

@@ -33,3 +33,8 @@ def all_lists(model: str, out: str) -> dict[str, float]:
 def one_list(model: str, users: list[int]) -> dict[str, float]:
     rec = pc.load(model)
     return {"seconds": per_call(lambda user: rec.recommend([user], k=10), users)}
+
+
+def read(path: str, runs: int = 3) -> dict[str, float]:
+    seconds, data = timed(lambda: pc.read(path), runs)
+    return {"seconds": seconds, "rows": len(data), "users": data.n_users, "items": data.n_items}

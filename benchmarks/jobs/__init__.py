@@ -1,6 +1,6 @@
 """Each job yields the rows of one table."""
 
-from benchmarks.jobs import factors, lists, startup
+from benchmarks.jobs import factors, lists, reading, startup
 
 JOBS = {
     "ials": factors.implicit_als,
@@ -8,5 +8,7 @@ JOBS = {
     "als": factors.explicit_als,
     "mf-defaults": factors.default_accuracy,
     "lists": lists.top_ten,
+    "read": reading.csv_to_data_set,
+    "read-scaling": reading.scaling,
     "startup": startup.start_up,
 }

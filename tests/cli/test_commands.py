@@ -115,7 +115,7 @@ def test_ignored_ids_are_reported_on_standard_error(penchant, rec):
         ("similar m --item ghost", "no item ghost"),
         ("fit nothing.csv -o n", "no file nothing.csv"),
         ("fit ratings.csv", "--output"),
-        ("fit ratings.csv -o ratings.csv", "would replace it"),
+        ("fit ratings.csv -o ratings.csv", "would be replaced"),
         ("fit ratings.csv -o n --model als", "Did you mean 'ials'"),
         ("fit ratings.csv -o n --model ials --set factor=3", "Did you mean 'factors'"),
         ("fit ratings.csv -o n --model ials --set factors", "NAME=VALUE"),

@@ -16,15 +16,6 @@ from tests.logs import random_log, rows
 LOG = random_log()
 
 
-@pytest.fixture
-def read_text(tmp_path):
-    def read(text, **options):
-        (tmp_path / "log.csv").write_text(text, encoding="utf-8")
-        return pc.read(tmp_path / "log.csv", **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "form",
     [
