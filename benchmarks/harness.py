@@ -17,7 +17,7 @@ WORK = Path(os.environ.get("PENCHANT_BENCHMARK_DIR", ROOT / ".cache/benchmarks")
 # What each peer's environment holds besides Polars, which carries the data in and out.
 PEERS = {
     "implicit": ["implicit==0.7.3"],
-    "rectools": ["rectools==0.19.0", "pyarrow"],
+    "rectools": ["rectools==0.19.0"],
     "surprise": ["scikit-surprise==1.1.5", "pandas"],
     "cmfrec": ["cmfrec==3.5.1.post14", "threadpoolctl"],
 }

@@ -49,5 +49,6 @@ def write_lists(users: np.ndarray, items: np.ndarray, path: str) -> None:
     )
 
 
-def write_predictions(predictions: Any, path: str) -> None:
-    pl.DataFrame({"prediction": np.asarray(predictions, float)}).write_parquet(path)
+def write_predictions(predictions: Any, test: str, path: str) -> None:
+    pairs = pl.read_parquet(test, columns=["user_id", "item_id"])
+    pairs.with_columns(prediction=np.asarray(predictions, float)).write_parquet(path)

@@ -13,6 +13,8 @@ def als(train: str, test: str, out: str, options: dict[str, Any]) -> dict[str, f
     seconds, _ = timed(lambda: model.fit(matrix), runs=2)
     predictions = model.predict(pairs["user_id"].to_numpy().copy(), pairs["item_id"].to_numpy().copy())
     write_predictions(
-        np.nan_to_num(predictions, nan=matrix.data.mean()).clip(matrix.data.min(), matrix.data.max()), out
+        np.nan_to_num(predictions, nan=matrix.data.mean()).clip(matrix.data.min(), matrix.data.max()),
+        test,
+        out,
     )
     return {"seconds": seconds}

@@ -38,3 +38,12 @@ def one_list(model: str, users: list[int]) -> dict[str, float]:
 def read(path: str, runs: int = 3) -> dict[str, float]:
     seconds, data = timed(lambda: pc.read(path), runs)
     return {"seconds": seconds, "rows": len(data), "users": data.n_users, "items": data.n_items}
+
+
+def metrics(lists: str, test: str) -> dict[str, float]:
+    tables, names = (
+        (pl.read_parquet(lists), pl.read_parquet(test)),
+        ["precision", "recall", "ndcg", "map", "mrr"],
+    )
+    seconds, values = timed(lambda: dict(pc.evaluate(*tables, k=[10, 20], metrics=names)), runs=5)
+    return {"seconds": seconds, **values}

@@ -22,5 +22,5 @@ def _predictions(model: surprise.AlgoBase, test: str) -> list[float]:
 def svd(train: str, test: str, out: str, options: dict[str, Any]) -> dict[str, float]:
     trainset = _trainset(train)
     seconds, model = timed(lambda: surprise.SVD(random_state=0, **options).fit(trainset))
-    write_predictions(_predictions(model, test), out)
+    write_predictions(_predictions(model, test), test, out)
     return {"seconds": seconds}

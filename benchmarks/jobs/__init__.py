@@ -1,6 +1,6 @@
 """Each job yields the rows of one table."""
 
-from benchmarks.jobs import factors, lists, reading, startup
+from benchmarks.jobs import evaluation, factors, lists, reading, startup
 
 JOBS = {
     "ials": factors.implicit_als,
@@ -10,5 +10,6 @@ JOBS = {
     "lists": lists.top_ten,
     "read": reading.csv_to_data_set,
     "read-scaling": reading.scaling,
+    "metrics": evaluation.five_metrics,
     "startup": startup.start_up,
 }

@@ -22,18 +22,23 @@ if TYPE_CHECKING:
     from penchant.data.reading import movielens as movielens
     from penchant.data.reading import read as read
     from penchant.data.writing import write as write
+    from penchant.evaluation import metrics as metrics
     from penchant.evaluation import split as split
+    from penchant.evaluation.comparing import compare as compare
+    from penchant.evaluation.evaluating import evaluate as evaluate
     from penchant.fitting import fit as fit
     from penchant.recommender import Recommender as Recommender
     from penchant.recommender import load as load
 
 __version__ = "0.1.0"
 
-_MODULES = {"models": "models", "split": "evaluation.split"}
+_MODULES = {"metrics": "evaluation.metrics", "models": "models", "split": "evaluation.split"}
 _MEMBERS = {
     "Dataset": "data.dataset",
     "Normalizer": "data.normalizing",
     "Recommender": "recommender",
+    "compare": "evaluation.comparing",
+    "evaluate": "evaluation.evaluating",
     "fit": "fitting",
     "load": "recommender",
     "movielens": "data.reading",

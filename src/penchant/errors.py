@@ -52,3 +52,11 @@ def no_such(kind: str, name: object, choices: Iterable[str], owner: str = "There
         mend = f"Choose from {listed(list(by_lower.values()), 24)}." if by_lower else "It has none."
     verb = "is" if owner == "There" else "has"
     return PenchantError(f"{owner} {verb} no {kind} {quoted(name)}. {mend}")
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1_000
+    return f"{size:,.1f} TB"

@@ -41,3 +41,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise PenchantError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from penchant import models
+from penchant import memory, models
 from penchant.data.attributes import aligned
+from penchant.data.histories import Histories
 from penchant.data.reading import as_dataset
-from penchant.errors import PenchantError, quoted
+from penchant.errors import PenchantError, byte_size, quoted
 from penchant.models.base import Model
 from penchant.options import Seed, checked, public
 from penchant.ranking.fallback import Fallback
@@ -26,6 +27,21 @@ def as_model(model: ModelLike) -> Model:
     return chosen
 
 
+def obstacle(model: Model, histories: Histories) -> str | None:
+    """Why a model cannot be fitted to this data on this machine, if it cannot."""
+    if model.needs_ratings and histories.scale is None:
+        return (
+            f"This {model.name} model needs ratings, and the data has none. Name the column with "
+            "--rating-col (rating= in Python), or choose a model for implicit feedback, such as ials."
+        )
+    if (needed := model.memory(histories)) > (available := memory.available_bytes()):
+        return (
+            f"This {model.name} model needs about {byte_size(needed)} of memory, and "
+            f"{byte_size(available)} is free. {model.lighter}"
+        )
+    return None
+
+
 @public
 def fit(
     data: Any, model: ModelLike | None = None, *, repeats: Repeats = "exclude", seed: int = 0
@@ -44,11 +60,8 @@ def fit(
         raise PenchantError("The data set has no rows to fit on.")
     chosen = as_model(model if model is not None else "mf" if dataset.scale else "ials")
     histories = dataset.histories
-    if chosen.needs_ratings and histories.scale is None:
-        raise PenchantError(
-            f"This {chosen.name} model needs ratings, and the data has none. Name the column with "
-            "--rating-col (rating= in Python), or choose a model for implicit feedback, such as ials."
-        )
+    if reason := obstacle(chosen, histories):
+        raise PenchantError(reason)
     ranker = Ranker(chosen, chosen.fit(histories, seed), Fallback.fit(histories), histories)
     users = aligned(dataset.users, dataset.log.user_ids, "user_id")
     return Recommender(Contents(ranker, users, dataset.items.clone(), repeats, seed))

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant import parallel, progress
+from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError, listed
@@ -61,6 +62,16 @@ class Recommender:
     def items(self) -> pl.DataFrame:
         """The catalogue: `item_id` and any attributes."""
         return self._contents.items.clone()
+
+    @property
+    def repeats(self) -> Repeats:
+        """What calls do by default with items that a user already has."""
+        return self._contents.repeats
+
+    @property
+    def histories(self) -> Histories:
+        """Each user's training events, by index."""
+        return self._ranker.histories
 
     @property
     def losses(self) -> list[float]:

@@ -70,7 +70,7 @@ def test_split_equals_the_library(penchant, data, options, cut):
 
 
 def test_folds_are_numbered(penchant, data):
-    penchant("split log.csv --folds 2 --format csv -o parts")
+    penchant("split log.csv --by k-fold --folds 2 --format csv -o parts")
     assert sorted(path.name for path in Path("parts").iterdir()) == [
         "test-1.csv",
         "test-2.csv",
@@ -86,7 +86,7 @@ def test_folds_are_numbered(penchant, data):
         ("prepare *.csv -o log.csv", "would be replaced"),
         ("prepare log.csv --undo", "--normalizer"),
         ("prepare log.csv --normalizer log.csv", "not a saved normaliser"),
-        ("split log.csv --by time --folds 3 -o parts", "--folds does not go with --by time"),
+        ("split log.csv --by random --folds 3 -o parts", "--folds does not go with --by random"),
         ("inspect .", "is a folder"),
     ],
 )

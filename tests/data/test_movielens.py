@@ -31,7 +31,7 @@ RELEASES = {
     },
     "32m": {
         "ratings.csv": b"userId,movieId,rating,timestamp\r\n1,1,5.0,881250949\r\n1,2,3.0,881250950\r\n",
-        "movies.csv": "movieId,title,genres\r\n1,Café (1995),Action|Comedy\n2,unknown,(no genres listed)".encode(),
+        "movies.csv": "movieId,title,genres\r\n1,Café (1995),Action|Comedy\n2,unknown,".encode(),
         "tags.csv": b'userId,movieId,tag,timestamp\r\n1,1,"""odd",1\r\n1,1,Funny,2\n2,1,funny,3',
     },
 }

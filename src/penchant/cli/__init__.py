@@ -27,6 +27,8 @@ _COMMANDS = {
     "rank": "Put your own candidates in one user's order.",
     "similar": "List the items most like an item.",
     "audience": "List the users most likely to want an item.",
+    "evaluate": "Measure a model, or another tool's lists, on a test part.",
+    "compare": "Fit and measure several models, and write a report.",
     "models": "List the models and their options.",
 }
 _MISTAKE, _INTERRUPTED, _READER_LEFT = 2, 130, 141

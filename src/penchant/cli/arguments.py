@@ -30,6 +30,10 @@ Data = Annotated[
     ),
 ]
 Length = Annotated[int, Parameter(name="-k", help="The length of each list.")]
+Cutoffs = Annotated[
+    tuple[int, ...],
+    Parameter(name="-k", consume_multiple=True, metavar="K...", help="Where to cut the lists."),
+]
 History = Annotated[
     MaybeSeveral,
     Parameter(
@@ -115,11 +119,15 @@ class Reading:
             progress.note(line)
         return data
 
-    def protect(self, source: str, target: Path) -> None:
+    def protect(self, sources: list[str | None], target: Path | None) -> None:
         """Refuse to write over a file that is being read."""
-        names = [name for name in (source, self.items, self.users) if name]
+        names = [name for name in (*sources, self.items, self.users) if name]
         matches = [match for name in names for match in glob.glob(name)]  # noqa: PTH207
-        if target.exists() and any(Path(file).exists() and target.samefile(file) for file in names + matches):
+        if (
+            target
+            and target.exists()
+            and any(Path(file).exists() and target.samefile(file) for file in names + matches)
+        ):
             raise PenchantError(f"{target.name} is an input, and would be replaced. Name another file.")
 
 
@@ -131,7 +139,7 @@ class Splitting:
     test: str | None = None
     """The share to test on, 0.2 by default. By time, also 30d or 2024-01-31; for leave-last, a count."""
     folds: int | None = None
-    """For k-fold, 5 by default."""
+    """Several splits: by time, each tests an earlier stretch, of 0.1 by default. For k-fold, 5 by default."""
     known: int | None = None
     """For cold-users, how many of each one's rows stay in training."""
     seed: int = 0
@@ -140,9 +148,9 @@ class Splitting:
     def apply(self, data: "Dataset") -> "list[Split]":
         from penchant.evaluation import split
 
-        by = self.by or ("k-fold" if self.folds else "random" if data.log.times is None else "time")
+        by = self.by or ("time" if data.log.times is not None else "k-fold" if self.folds else "random")
         ways: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {
-            "time": (split.by_time, {"test": "test"}),
+            "time": (split.rolling if self.folds else split.by_time, {"test": "test", "folds": "k"}),
             "random": (split.random, {"test": "test", "seed": "seed"}),
             "leave-last": (split.leave_last, {"test": "n"}),
             "k-fold": (split.k_fold, {"folds": "k", "seed": "seed"}),

@@ -32,7 +32,7 @@ def fit(
     """
     import penchant as pc
 
-    reading.protect(data, writable_path(output))
+    reading.protect([data], writable_path(output))
     if settings and model is None:
         raise PenchantError("--set needs a model to set. Name one with --model.")
     chosen = None if model is None else chosen_model(model, settings)

@@ -16,6 +16,9 @@ from penchant.errors import PenchantError, counted, printable
 if TYPE_CHECKING:
     import polars as pl
 
+    from penchant.evaluation.comparison import Comparison
+    from penchant.evaluation.result import Result
+
 _MOST_TABLE_ROWS = 1_000
 
 
@@ -33,6 +36,22 @@ class Output:
 
         if self.output is not None and self.format not in (format_of(self.output), None):
             raise PenchantError(f"--format {self.format} does not match {self.output}. Leave --format out.")
+
+    def report(self, outcome: "Result | Comparison") -> None:
+        """Write a result or a comparison: as text to read, in full as JSON, or as its table."""
+        from penchant.evaluation.text import caption
+
+        is_json = self.format == "json" or (self.output is not None and self.output.suffix.lower() == ".json")
+        if self.output is None and (self.format == "table" or (self.format is None and sys.stdout.isatty())):
+            print_text(str(outcome), wrap=False)
+            return
+        if not is_json:
+            self.write([outcome.table])
+        elif self.output is None:
+            print_json(outcome.to_dict())
+        else:
+            outcome.to_json(self.output)
+        progress.note(caption(outcome))
 
     def write(self, batches: "Iterable[pl.DataFrame]") -> None:
         from penchant.data import writing

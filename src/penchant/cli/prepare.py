@@ -37,8 +37,7 @@ def prepare(
         raise PenchantError("--undo takes a saved --normalizer FILE, and no --normalize.")
     output.check()
     for target in (output.output, normalizer if normalize else None):
-        if target is not None:
-            reading.protect(data, writable_path(target))
+        reading.protect([data], target and writable_path(target))
     saved = pc.Normalizer.load(normalizer) if normalizer and not normalize else None
     dataset = reading.read(data)
     step = None if undo else saved or normalize

@@ -36,7 +36,7 @@ def split(
         for name, part in parts._asdict().items()
     }
     for path in files:
-        reading.protect(data, path)
+        reading.protect([data], path)
     for path, part in files.items():
         pc.write(part.to_frame(attributes=True).iter_slices(500_000), path)
         progress.note(f"Wrote {counted(len(part), 'row')} by {counted(part.n_users, 'user')} to {path}.")

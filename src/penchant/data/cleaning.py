@@ -97,7 +97,7 @@ def _drop_non_rows(sieve: _Sieve, users: Coded, items: Coded, roles: Mapping[str
     sieve.drop("no item", no_item)
 
 
-def _coded_ids(column: pl.Series, table: Table) -> Coded:
+def coded_ids(column: pl.Series, table: Table) -> Coded:
     coded = Coded.of(column)
     is_guarded = table.separator is not None and coded.labels.dtype == pl.String
     return Coded(coded.codes, unguarded(coded.labels, is_id=True)) if is_guarded else coded
@@ -157,7 +157,7 @@ def clean_log(
     as_text = ("rating", "weight") * (spelling.decimal == ",")
     as_text += ("time",) * (spelling.time_format not in (None, *EPOCH_UNITS))
     columns = fetch(table, roles, as_text)
-    users, items = (_coded_ids(columns.pop(role), table) for role in ("user", "item"))
+    users, items = (coded_ids(columns.pop(role), table) for role in ("user", "item"))
     sieve = _Sieve(Account(table.name, len(users.codes), dict(roles), notes=table.notes))
     _drop_non_rows(sieve, users, items, roles)
 

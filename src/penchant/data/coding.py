@@ -31,13 +31,15 @@ class Coded:
                 )
                 codes = filled.to_numpy(writable=True)
                 codes -= low
-                return cls(codes, pl.Series(np.arange(low, high + 1)).extend_constant(None, 1))
+                return cls(
+                    codes, pl.Series(np.arange(low, high + 1)).extend_constant(None, int(column.has_nulls()))
+                )
         if column.dtype.base_type() in (pl.String, pl.Enum, pl.Null):
             column = column.cast(pl.String).cast(fresh_categories())
         if isinstance(column.dtype, pl.Categorical):
             labels = column.dtype.categories.to_series()
             codes = column.to_physical().cast(pl.Int32).fill_null(len(labels)).to_numpy()
-            return cls(codes, labels.extend_constant(None, 1))
+            return cls(codes, labels.extend_constant(None, int(column.has_nulls())))
         labels = column.unique()
         numbered = labels.to_frame("id").with_row_index("code")
         found = column.to_frame("id").join(numbered, "id", "left", nulls_equal=True, maintain_order="left")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from penchant.data.ids import Ids
 from penchant.data.table import reading
 from penchant.errors import PenchantError
-from penchant.files import PathLike, replacing
+from penchant.files import PathLike, write_bytes
 from penchant.options import checked
 
 if TYPE_CHECKING:
@@ -88,8 +88,7 @@ class Normalizer:
         return np.array([*self.user_shifts, self.shift])[rows]
 
     def save(self, path: PathLike) -> None:
-        with replacing(path) as draft:
-            draft.write_bytes(msgspec.json.encode(self))
+        write_bytes(path, msgspec.json.encode(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Normalizer":

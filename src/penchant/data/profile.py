@@ -46,6 +46,8 @@ class Profile:
     dense_bytes: int
     rows_per_user: Spread
     rows_per_item: Spread
+    users_by_rows: dict[int, int]
+    """For 1, 2, 4 and so on, the users with at least that many rows and under twice as many."""
     long_tail: dict[float, float]
     """For some shares of the most popular items, their share of the rows."""
     repeat_share: float
@@ -107,6 +109,10 @@ def profile_of(data: "Dataset") -> Profile:
         dense_bytes=4 * cells,
         rows_per_user=_spread(per_user[per_user > 0]),
         rows_per_item=_spread(per_item),
+        users_by_rows={
+            2**power: int(users)
+            for power, users in enumerate(np.bincount(np.log2(per_user[per_user > 0]).astype(int)))
+        },
         long_tail={
             step: float(covered[int(step * len(per_item)) - 1])
             for step in TAIL_STEPS

@@ -70,6 +70,28 @@ class SparseRows:
     def with_values(self, values: NDArray[np.floating]) -> "SparseRows":
         return replace(self, values=values.astype(np.float32, copy=False))
 
+    def scaled(
+        self, rows: NDArray[np.floating] | None = None, columns: NDArray[np.floating] | None = None
+    ) -> "SparseRows":
+        """Each entry times its row's factor and its column's."""
+        values = self.values if columns is None else self.values * columns.astype(np.float32)[self.columns]
+        return self.with_values(
+            values if rows is None else values * np.repeat(rows.astype(np.float32), self.row_counts)
+        )
+
+    def unit_rows(self) -> "SparseRows":
+        """Each row scaled to length 1, unless it is all 0."""
+        lengths = np.sqrt(self.with_values(self.values**2).row_sums())
+        return self.scaled(rows=1 / np.where(lengths > 0, lengths, 1))
+
+    def holds(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Whether each (row, column) has an entry other than 0. Indices out of range have none."""
+        inside = (rows >= 0) & (columns >= 0) & (columns < self.n_columns)
+        found = np.zeros(len(rows), bool)
+        if inside.any():
+            found[inside] = self.to_scipy()[rows[inside], columns[inside]] != 0
+        return found
+
     def where(self, keep: NDArray[np.bool_]) -> "SparseRows":
         """Only the entries marked in `keep`."""
         if keep.all():

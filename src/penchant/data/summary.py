@@ -8,7 +8,7 @@ import msgspec
 
 from penchant.data.account import Account
 from penchant.data.profile import Profile, Spread
-from penchant.errors import counted, listed, printable
+from penchant.errors import byte_size, counted, listed, printable
 
 _MANY_REPEATS = 0.15
 _BAR_WIDTH = 36
@@ -39,8 +39,8 @@ class Summary(Profile):
             "Items": [self._items(), *_attributes(self.item_columns)],
             "Matrix": [
                 f"{self.users:,} × {self.items:,} with {counted(self.pairs, 'pair')}: density "
-                f"{_percent(self.density)}, sparsity {_percent(self.sparsity)}",
-                f"{_size(self.sparse_bytes)} sparse, against {_size(self.dense_bytes)} dense",
+                f"{percent(self.density)}, sparsity {percent(self.sparsity)}",
+                f"{byte_size(self.sparse_bytes)} sparse, against {byte_size(self.dense_bytes)} dense",
             ],
             "Ratings": self._ratings(),
             "Times": self._times(),
@@ -131,14 +131,6 @@ def _bar(share: float) -> str:
     return ("█" * round(share * _BAR_WIDTH) or "▏" * (share > 0)).ljust(_BAR_WIDTH)
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     places = 4 if min(share, 1 - share) < 0.001 else 2
     return f"{100 * share:.{places}f}".rstrip("0").rstrip(".") + "%"
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1_000
-    return f"{size:,.1f} TB"

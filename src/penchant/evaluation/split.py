@@ -25,7 +25,7 @@ from penchant.data.times import parse_times
 from penchant.errors import PenchantError, quoted
 from penchant.options import Count, Seed, checked, public
 
-__all__ = ["Split", "by_time", "cold_items", "cold_users", "k_fold", "leave_last", "random"]
+__all__ = ["Split", "by_time", "cold_items", "cold_users", "k_fold", "leave_last", "random", "rolling"]
 
 _Share = Annotated[float, Meta(gt=0, lt=1)]
 
@@ -64,6 +64,15 @@ def by_time(data: Any, test: float | str | date | timedelta = 0.2) -> Split:
     data = as_dataset(data)
     start = _start_of_test(times_of(data), test)
     return _split(data, times_of(data) >= start, f"by time, testing from {as_datetime(start):%Y-%m-%d %H:%M}")
+
+
+@public
+def rolling(data: Any, k: int = 3, test: float | str | date | timedelta = 0.1) -> list[Split]:
+    """`k` splits by time, the latest first. Each splits the training part of the one before."""
+    splits = [by_time(data, test)]
+    for _ in range(checked("k", k, Annotated[int, Meta(ge=1, le=100)]) - 1):
+        splits.append(by_time(splits[-1].train, test))
+    return splits
 
 
 @public

@@ -72,6 +72,8 @@ class Model(ABC):
 
     name: ClassVar[str]
     predicts_ratings: ClassVar[bool] = False
+    lighter: ClassVar[str] = "Use fewer factors, or drop rare users and items."
+    """What to do when the model does not fit in memory."""
 
     def __new__(cls, *unnamed: Any, **options: Any) -> Self:
         if unnamed:
@@ -98,6 +100,20 @@ class Model(ABC):
     @property
     def needs_ratings(self) -> bool:
         return False
+
+    def memory(self, histories: Histories) -> int:
+        """Roughly the bytes that fitting takes, beyond the data and a few copies of it."""
+        return 0
+
+    @classmethod
+    def about(cls) -> str:
+        return (cls.__doc__ or "").splitlines()[0]
+
+    def label(self) -> str:
+        """The name, and any options that are not the defaults: `ials:factors=32`."""
+        fields = [field for field in dataclasses.fields(self) if getattr(self, field.name) != field.default]
+        options = ",".join(f"{field.name}={getattr(self, field.name)}".removesuffix(".0") for field in fields)
+        return f"{self.name}:{options}" if options else self.name
 
     @abstractmethod
     def fit(self, histories: Histories, seed: int) -> Fitted: ...

@@ -46,6 +46,11 @@ class FactorFit(Fitted):
         return self.users.has_shape(n_users, width) and self.items.has_shape(n_items, width)
 
 
+def factor_bytes(histories: Histories, width: int) -> int:
+    """The size of one set of vectors for all users and items."""
+    return 4 * width * (histories.n_users + histories.n_items)
+
+
 def require_finite(*arrays: NDArray[np.floating] | float, mend: str) -> None:
     if not all(np.isfinite(array).all() for array in arrays):
         raise PenchantError(f"The fit diverged: its numbers grew without bound. {mend}")

@@ -24,7 +24,7 @@ from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
 from penchant.models.base import Model
-from penchant.models.factors import FactorFit, Factors, FrequencyScaling, require_finite
+from penchant.models.factors import FactorFit, Factors, FrequencyScaling, factor_bytes, require_finite
 from penchant.models.shapes import Vectors
 from penchant.options import Count, NonNegative
 
@@ -56,6 +56,9 @@ class ImplicitALS(Model):
         ),
     ] = "auto"
     frequency_scaling: FrequencyScaling = 0.0
+
+    def memory(self, histories: Histories) -> int:
+        return 2 * factor_bytes(histories, self.factors)
 
     def fit(self, histories: Histories, seed: int) -> "ImplicitFit":
         likes = histories.likes

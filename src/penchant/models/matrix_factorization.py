@@ -24,7 +24,7 @@ from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating, solvers
 from penchant.models.base import Model
 from penchant.models.bias import Damping
-from penchant.models.factors import FactorFit, Factors, FrequencyScaling, require_finite
+from penchant.models.factors import FactorFit, Factors, FrequencyScaling, factor_bytes, require_finite
 from penchant.models.shapes import Vectors
 from penchant.models.solvers import Penalty, Problem, Side
 from penchant.options import Count, NonNegative
@@ -57,6 +57,9 @@ class MatrixFactorization(Model):
     learning_rate: Annotated[
         float, Meta(gt=0, description="The first step of sgd, for ratings scaled to a spread of 1.")
     ] = 0.03
+
+    def memory(self, histories: Histories) -> int:
+        return (7 if self.solver == "gd" else 3) * factor_bytes(histories, self.factors)
 
     def fit(self, histories: Histories, seed: int) -> "RatingFit":
         ratings = histories.events

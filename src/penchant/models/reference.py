@@ -14,7 +14,7 @@ def models_table() -> pl.DataFrame:
             "model": name,
             "class": model.__name__,
             "data": "ratings" if model().needs_ratings else "any",
-            "about": (model.__doc__ or "").splitlines()[0],
+            "about": model.about(),
         }
         for name, model in REGISTRY.items()
     )

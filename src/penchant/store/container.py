@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +29,19 @@ class _Entry(msgspec.Struct):
     dtype: str
     shape: tuple[_Size, ...]
     data_offsets: tuple[_Size, _Size]
+
+
+def _header_length(start: bytes) -> int | None:
+    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    return length if start[_LENGTH_BYTES:] == b"{" and length <= _LONGEST_HEADER else None
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Whether a file starts as a model file does."""
+    if not (file := Path(path).expanduser()).is_file() or not os.access(file, os.R_OK):
+        return False
+    with file.open("rb") as opened:
+        return _header_length(opened.read(_LENGTH_BYTES + 1)) is not None
 
 
 def damaged(path: PathLike, reason: str) -> PenchantError:
@@ -67,9 +81,7 @@ def read(path: PathLike) -> tuple[str, Arrays]:
     not_ours = PenchantError(f"{path} is not a Penchant model file. Make one with `penchant fit`.")
     try:
         with Path(path).expanduser().open("rb") as file:
-            start = file.read(_LENGTH_BYTES + 1)
-            length = int.from_bytes(start[:_LENGTH_BYTES], "little")
-            if start[_LENGTH_BYTES:] != b"{" or length > _LONGEST_HEADER:
+            if (length := _header_length(file.read(_LENGTH_BYTES + 1))) is None:
                 raise not_ours
             pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:

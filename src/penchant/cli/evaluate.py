@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from penchant.cli.arguments import Cutoffs, Reading, Repeats
+from penchant.cli.output import Output
+
+
+def evaluate(
+    subject: Annotated[str, Parameter(name="MODEL_OR_LISTS")],
+    test: str,
+    /,
+    *,
+    k: Cutoffs = (10,),
+    train: str | None = None,
+    metrics: Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="NAME...")] = None,
+    repeats: Repeats = None,
+    graded: bool = False,
+    per_user: Path | None = None,
+    reading: Reading = Reading(),
+    output: Output = Output(),
+) -> None:
+    """Measure a model, or another tool's lists, on a test part.
+
+    Args:
+        subject: A model file, or a table with a user, an item, and a rank, a score or a prediction.
+        test: The test part.
+        train: For a table, the training part. A model carries its own.
+        metrics: Such as ndcg recall coverage. The default is all that apply.
+        graded: Give NDCG each relevant item's rating, or the logarithm of its weight.
+        per_user: Also write each user's values to this file.
+    """
+    import penchant as pc
+
+    each_user = Output(output=per_user)
+    for target in (output, each_user):
+        target.check()
+        reading.protect([subject, test, train], target.output)
+    held_out, training = reading.read(test), None if train is None else reading.read(train)
+    names = None if metrics is None else ",".join(metrics).split(",")
+    result = pc.evaluate(subject, held_out, k, train=training, metrics=names, repeats=repeats, graded=graded)
+    output.report(result)
+    if per_user is not None:
+        each_user.write([result.per_user])

@@ -1,0 +1,103 @@
+"""Lists and predictions from any tool, read from a table."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from penchant.data import pairs, roles
+from penchant.data.cleaning import coded_ids
+from penchant.data.coding import Coded
+from penchant.data.fetching import fetch
+from penchant.data.numbers import parse_numbers
+from penchant.data.sparse import count_each, starts_of
+from penchant.data.table import Table
+from penchant.errors import PenchantError, listed
+
+_NAMES = {
+    "rank": "rank|position|pos|ranking",
+    "prediction": "pred(iction|icted)?(rating)?|est(imate)?",
+    "score": "score",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ListTable:
+    """Row r puts `item_ids[items[r]]` at `places[r]`, from 0, in the list of `user_ids[users[r]]`.
+
+    Some of the ids may be in no row.
+    """
+
+    users: NDArray[np.int32]
+    user_ids: pl.Series
+    items: NDArray[np.int32]
+    item_ids: pl.Series
+    places: NDArray[np.int32]
+    predictions: NDArray[np.floating] | None = None
+    """Predicted ratings, if the table holds those rather than lists."""
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "ListTable":
+        """From what `recommend` returns."""
+        users, items = Coded.of(frame["user_id"]), Coded.of(frame["item_id"])
+        return cls(
+            users.codes, users.labels, items.codes, items.labels, frame["rank"].to_numpy() - np.int32(1)
+        )
+
+
+def read_lists(table: Table) -> ListTable:
+    """Lists go by `rank`, or else by falling `score`, or else in the order of the rows."""
+    columns = roles.assign(table, {"user": None, "item": None})
+    found = {
+        role: name
+        for role, pattern in _NAMES.items()
+        for name in table.columns
+        if re.fullmatch(pattern, roles.plain(name))
+    }
+    role = next(iter(found), None)
+    if role is None and (others := [name for name in table.columns if name not in columns.values()]):
+        raise PenchantError(
+            f"{table.name} has no rank, score or prediction column. Its other columns are {listed(others)}. "
+            "Rename the one that orders the lists, or leave them out to go by the order of the rows."
+        )
+    cells = fetch(table, columns | ({} if role is None else {"rating": found[role]}))
+    users, items = (coded_ids(cells[side], table) for side in ("user", "item"))
+    filled = (cells["user"].is_not_null() & cells["item"].is_not_null()).to_numpy()
+    values = None if role is None else parse_numbers(cells["rating"], filled, table.decimal, table.place)
+    if values is not None and (blank := filled & ~np.isfinite(values)).any():
+        raise PenchantError(f"{table.place(int(blank.argmax()))} has no {role}. Give every row one.")
+    if not filled.all():
+        users, items, values = (
+            users.keep(filled),
+            items.keep(filled),
+            None if values is None else values[filled],
+        )
+    user_codes, user_ids = users.codes, users.labels
+    if not user_ids.dtype.is_integer():  # two spellings may be one user
+        user_codes, merged = users.indexed(table.name)
+        user_ids = merged.values
+    places = _places(
+        user_codes, len(user_ids), values if role == "rank" or values is None else -values, role == "rank"
+    )
+    return ListTable(
+        user_codes, user_ids, items.codes, items.labels, places, values if role == "prediction" else None
+    )
+
+
+def _places(
+    users: NDArray[np.int32], n_users: int, keys: NDArray[np.floating] | None, are_ranks: bool
+) -> NDArray[np.int32]:
+    """Each row's place in its user's list, by rising key. Equal keys keep the order of the rows.
+
+    Ranks count from 1, or from 0 if any is 0, and a gap in them stays an empty place.
+    """
+    if are_ranks and keys is not None and len(keys) and 0 <= keys.min() <= keys.max() < 2**24:
+        ranks = keys.astype(np.int32)
+        if (ranks == keys).all() and not pairs.count_repeats(users, ranks):
+            return ranks - np.int32(min(ranks.min(), 1))
+    order = pairs.pair_order(users, np.zeros_like(users)) if keys is None else np.lexsort((keys, users))
+    places = np.empty(len(users), np.int32)
+    places[order] = np.arange(len(users)) - starts_of(count_each(users, n_users))[users[order]]
+    return places
