@@ -57,3 +57,7 @@ def movielens_100k_folds() -> list[tuple[Path, Path]]:
         return kept(f"{name}.parquet", lambda: pc.read(real(f"ml-100k/{name}")).to_frame())
 
     return [(part(f"u{fold}.base"), part(f"u{fold}.test")) for fold in range(1, 6)]
+
+
+def fixed_split(name: str) -> tuple[Path, Path]:
+    return real(f"{name}/train.parquet"), real(f"{name}/test.parquet")

@@ -2,9 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,9 @@ WORK = Path(os.environ.get("PENCHANT_BENCHMARK_DIR", ROOT / ".cache/benchmarks")
 PEERS = {
     "implicit": ["implicit==0.7.3"],
     "rectools": ["rectools==0.19.0"],
+    "irspack": ["irspack==0.5.2"],
+    "myfm": ["myfm==0.5.0"],
+    "similaripy": ["similaripy==0.7.0"],
     "surprise": ["scikit-surprise==1.1.5", "pandas"],
     "cmfrec": ["cmfrec==3.5.1.post14", "threadpoolctl"],
 }
@@ -42,6 +45,18 @@ class Row:
         return not self.contender.startswith("penchant")
 
 
+def _base_python(contender: str) -> str:
+    if contender != "myfm" or sys.version_info >= (3, 12):
+        return sys.executable
+    if (
+        newer := os.environ.get("PENCHANT_NEWER_PYTHON")
+        or shutil.which("python3.12")
+        or shutil.which("python3.13")
+    ):
+        return newer
+    raise MissingDataError("myFM needs Python 3.12 or later; name one in PENCHANT_NEWER_PYTHON")
+
+
 def _python(contender: str) -> Path:
     if contender == "penchant":
         return Path(sys.executable)
@@ -50,7 +65,7 @@ def _python(contender: str) -> Path:
     packages, installed = [*PEERS[contender], "polars"], folder / "installed.txt"
     if not installed.exists() or installed.read_text().split() != packages:
         print(f"Installing {' '.join(packages)}", file=sys.stderr)
-        venv.create(folder, with_pip=True)
+        subprocess.run([_base_python(contender), "-m", "venv", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True, stdout=sys.stderr)
         installed.write_text("\n".join(packages))
     return python

@@ -52,3 +52,16 @@ def write_lists(users: np.ndarray, items: np.ndarray, path: str) -> None:
 def write_predictions(predictions: Any, test: str, path: str) -> None:
     pairs = pl.read_parquet(test, columns=["user_id", "item_id"])
     pairs.with_columns(prediction=np.asarray(predictions, float)).write_parquet(path)
+
+
+def write_best(
+    scores_of: Callable[[np.ndarray], np.ndarray], seen: "scipy.sparse.csr_matrix", test: str, path: str
+) -> None:
+    """The test users' top 20, for a library that gives blocks of scores."""
+    users, best = pl.read_parquet(test)["user_id"].unique().to_numpy(), []
+    for block in np.array_split(users, len(users) // 1_000 + 1):
+        scores = np.asarray(scores_of(block))
+        scores[seen[block].nonzero()] = -np.inf
+        top = np.argpartition(-scores, 20)[:, :20]
+        best.append(np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1))
+    write_lists(users, np.vstack(best), path)

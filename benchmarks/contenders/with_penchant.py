@@ -11,15 +11,22 @@ def fit(
 ) -> dict[str, float]:
     """Time a fit from a data set whose sparse matrix is not yet built, with the kernels loaded."""
     chosen = pc.models.named(model)(**options)
-    pc.fit(pl.read_parquet(train, n_rows=500), chosen)
+    held_out = pl.read_parquet(test)
+
+    def answer(rec: pc.Recommender, asked: pl.DataFrame) -> pl.DataFrame:
+        return (
+            rec.predict(asked)
+            if "rating" in asked.columns
+            else rec.recommend(asked["user_id"].unique(), k=20)
+        )
+
+    few = pl.read_parquet(train, n_rows=500)
+    answer(pc.fit(few, chosen), few)
     unused = [pc.read(train) for _ in range(runs)]
     seconds, rec = timed(lambda: pc.fit(unused.pop(), chosen), runs)
-    held_out = pl.read_parquet(test)
-    if "rating" in held_out.columns:
-        rec.predict(held_out).write_parquet(out)
-    else:
-        rec.recommend(held_out["user_id"].unique()).write_parquet(out)
-    return {"seconds": seconds}
+    answering, answers = timed(lambda: answer(rec, held_out))
+    answers.write_parquet(out)
+    return {"seconds": seconds, "answering": answering}
 
 
 def all_lists(model: str, out: str) -> dict[str, float]:

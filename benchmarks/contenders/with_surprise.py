@@ -24,3 +24,11 @@ def svd(train: str, test: str, out: str, options: dict[str, Any]) -> dict[str, f
     seconds, model = timed(lambda: surprise.SVD(random_state=0, **options).fit(trainset))
     write_predictions(_predictions(model, test), test, out)
     return {"seconds": seconds}
+
+
+def pearson(train: str, test: str, out: str) -> dict[str, float]:
+    trainset, options = _trainset(train), {"name": "pearson_baseline", "user_based": False}
+    seconds, model = timed(lambda: surprise.KNNBaseline(sim_options=options, verbose=False).fit(trainset))
+    answering, predictions = timed(lambda: _predictions(model, test))
+    write_predictions(predictions, test, out)
+    return {"seconds": seconds, "answering": answering}

@@ -1,12 +1,17 @@
 """Each job yields the rows of one table."""
 
-from benchmarks.jobs import evaluation, factors, lists, reading, startup
+from benchmarks.jobs import collaborative, evaluation, factors, lists, reading, startup
 
 JOBS = {
     "ials": factors.implicit_als,
     "sgd": factors.stochastic_descent,
     "als": factors.explicit_als,
-    "mf-defaults": factors.default_accuracy,
+    "bayes-mf": factors.bayesian,
+    "knn": collaborative.item_knn,
+    "ease": collaborative.ease,
+    "bpr": collaborative.bpr,
+    "rating-defaults": factors.default_accuracy,
+    "ranking-defaults": collaborative.default_accuracy,
     "lists": lists.top_ten,
     "read": reading.csv_to_data_set,
     "read-scaling": reading.scaling,

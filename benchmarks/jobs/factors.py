@@ -70,9 +70,18 @@ def _implicit_als(shape: str, factors: int) -> Iterator[Row]:
     )
 
 
-def rating_row(name: str, contender: str, task: str, split: tuple[Path, Path], **arguments: Any) -> Row:
+def rating_row(
+    name: str,
+    contender: str,
+    task: str,
+    split: tuple[Path, Path],
+    answers_too: bool = False,
+    **arguments: Any,
+) -> Row:
     out = scratch("predictions.parquet")
     measured = run(contender, task, train=split[0], test=split[1], out=out, **arguments)
+    if answers_too:
+        measured["seconds"] += measured["answering"]
     return row(name, contender, measured, f"RMSE {quality.rmse(out, split[1]):.4f}")
 
 
@@ -113,3 +122,13 @@ def on_100k_folds(model: str) -> Row:
 def default_accuracy() -> Iterator[Row]:
     yield on_100k_folds("bias")
     yield on_100k_folds("mf")
+    yield on_100k_folds("bayes-mf")
+
+
+def bayesian() -> Iterator[Row]:
+    name, split = "ML-1M, 32 factors, to RMSE 0.834", datasets.movielens_1m()
+    yield rating_row(name, "myfm", "gibbs", split, factors=32, sweeps=100)
+    yield rating_row(
+        name, "penchant", "fit", split, model="bayes-mf", options={"factors": 32, "iterations": 25}
+    )
+    yield rating_row("ML-1M, defaults", "penchant", "fit", split, model="bayes-mf", options={})

@@ -27,7 +27,12 @@ def shown_on(display: Display) -> Iterator[None]:
 
 def task(label: str, total: int | None = None) -> AbstractContextManager[Advance]:
     """A piece of work of `total` units; yields the function to call with each amount done."""
-    return _displays[-1].task(label, total) if _displays else nullcontext(lambda _: None)
+    return _displays[-1].task(label, total) if _displays else unseen()
+
+
+def unseen() -> AbstractContextManager[Advance]:
+    """In place of a task that is too short to show."""
+    return nullcontext(lambda _: None)
 
 
 def steps(label: str, total: int) -> Iterator[int]:

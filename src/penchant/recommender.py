@@ -210,16 +210,21 @@ class Recommender:
 
         `pairs` is a list of (user, item), a data set, or any table or file that `read` takes, with
         its options `user`, `item` and `encoding`. On ratings a prediction is a rating on their scale;
-        on implicit feedback it is the model's score.
+        on implicit feedback it is the model's score. `BayesianMF` adds `uncertainty`, a standard
+        deviation, and uses a time column if there is one.
         """
         from penchant.data.pair_lists import read_pairs
 
-        asked_users, asked_items = read_pairs(pairs, **reading)
+        timed = self.model.reads_times and self.histories.times is not None
+        asked_users, asked_items, times = read_pairs(pairs, timed, **reading)
         users, user_column = self._user_ids.column(asked_users, "user_id")
         items, item_column = self._item_ids.column(asked_items, "item_id")
-        predictions, sources, fell_back = self._ranker.predict(users, items)
+        predictions, sources, fell_back = self._ranker.predict(users, items, times)
         source = frames.source_column(sources, fell_back.astype(np.uint32))
-        return pl.DataFrame([user_column, item_column, pl.Series("prediction", predictions), source])
+        columns = [user_column, item_column, pl.Series("prediction", predictions.values), source]
+        if predictions.uncertainty is not None:
+            columns.append(pl.Series("uncertainty", predictions.uncertainty, nan_to_null=True))
+        return pl.DataFrame(columns)
 
     @public
     def history(self, users: IdList, *, columns: Columns = ()) -> pl.DataFrame:

@@ -11,10 +11,14 @@ MODELS = {name: model() for name, model in REGISTRY.items()} | {
     "popular-ranking": pc.models.Popular(by="ranking"),
     "mf-sgd": pc.models.MatrixFactorization(solver="sgd"),
     "mf-gd": pc.models.MatrixFactorization(solver="gd"),
+    **{f"item-knn-{kind}": pc.models.ItemKNN(similarity=kind) for kind in ("pearson", "jaccard", "bm25")},
+    **{f"user-knn-{kind}": pc.models.UserKNN(similarity=kind) for kind in ("pearson", "jaccard", "bm25")},
     "ials-scaled": pc.models.ImplicitALS(frequency_scaling=0.5),
 }
 ON_EVENTS = {name: model for name, model in MODELS.items() if not model.needs_ratings}
-PERSONAL = {name: model for name, model in MODELS.items() if model.name not in ("popular", "bias")}
+PERSONAL = {
+    name: model for name, model in MODELS.items() if model.name not in ("popular", "bias", "buy-again")
+}
 CASES = {f"{name} on ratings": (model, True) for name, model in MODELS.items()}
 CASES |= {f"{name} on events": (model, False) for name, model in ON_EVENTS.items()}
 

@@ -118,11 +118,13 @@ def test_blank_and_infinite_ratings_never_reach_a_score(model):
 
 
 def test_more_than_2_to_the_31_cells(model):
-    n = 50_000
-    log = pl.DataFrame({"user_id": np.tile(np.arange(n), 2), "item_id": np.r_[0:n, 1:n, 0], "rating": 5})
-    rec = pc.fit(log, changed(model, factors=2, iterations=1))
-    assert rec.recommend(n - 2, only=[n - 3, n - 2, n - 1])["item_id"].to_list() == [n - 3]
-    assert sorted(rec.recommend(n - 2, repeats="only")["item_id"]) == [n - 2, n - 1]
+    users = np.arange(n := 50_000)
+    log = pl.DataFrame(
+        {"user_id": np.tile(users, 2), "item_id": n - 1 - np.r_[users, users + 1] % 500, "rating": 5}
+    )
+    rec = pc.fit(pc.read(log, items={"item_id": users}), changed(model, factors=2, iterations=1))
+    assert rec.recommend(n - 1, only=[n - 1, n - 2, n - 500])["item_id"].to_list() == [n - 2]
+    assert sorted(rec.recommend(n - 1, repeats="only")["item_id"]) == [n - 500, n - 1]
     assert rec.predict([(n - 1, n - 2)])["prediction"][0] == 5
 
 

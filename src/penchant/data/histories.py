@@ -91,17 +91,20 @@ class Histories:
         starts[self.events.row_start[:-1][self.events.row_counts > 0]] = True
         return starts
 
-    def _summed(self, events: SparseRows) -> SparseRows:
-        """`events`, which has this object's entries, with each pair's values added up."""
-        starts = self._starts_pair()
+    def merged(self, values: NDArray[np.float32], combine: np.ufunc = np.add) -> SparseRows:
+        """One entry for each pair, from a value for each event."""
+        events, starts = (
+            self.events if values is self.events.values else self.events.with_values(values),
+            self._starts_pair(),
+        )
         if starts.all():
             return events
-        sums = np.add.reduceat(events.values, np.flatnonzero(starts), dtype=np.float64)
-        return events.where(starts).with_values(sums.clip(max=np.finfo(np.float32).max))
+        merged = combine.reduceat(values, np.flatnonzero(starts), dtype=np.float64)
+        return events.where(starts).with_values(merged.clip(max=np.finfo(np.float32).max))
 
     def matrix(self) -> SparseRows:
         """One entry for each pair: its rating, or its total weight."""
-        return self.events if self.scale else self._summed(self.events)
+        return self.events if self.scale else self.merged(self.events.values)
 
     def event_likes(self) -> NDArray[np.float32]:
         """How much each event counts as a like: its weight, or 1 or 0 for a rating."""
@@ -111,23 +114,13 @@ class Histories:
     @functools.cached_property
     def likes(self) -> SparseRows:
         """The pairs that count as liked, with their total weight; a liked rating weighs 1."""
-        summed = self._summed(self.events.with_values(self.event_likes()))
+        summed = self.merged(self.event_likes())
         return summed.where(summed.values > 0)
 
     def passed_over(self) -> SparseRows:
         """The pairs that were seen and not liked."""
-        summed = self._summed(self.events.with_values(self.event_likes()))
+        summed = self.merged(self.event_likes())
         return summed.where(summed.values == 0)
-
-    def last_liked(self) -> NDArray[np.int64]:
-        """The time of the latest like of each pair in `likes`."""
-        assert self.times is not None
-        liked = self.where(self.event_likes() > 0)
-        assert liked.times is not None
-        starts = liked._starts_pair()
-        if starts.all():
-            return liked.times
-        return np.maximum.reduceat(liked.times, np.flatnonzero(starts))
 
     def where(self, keep: NDArray[np.bool_]) -> "Histories":
         if keep.all():

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant.data import roles
 from penchant.data.dataset import Dataset
@@ -12,37 +14,49 @@ from penchant.data.ids import IdList
 from penchant.data.layout import Hints
 from penchant.data.roles import Column
 from penchant.data.sources import open_table
+from penchant.data.times import NO_TIME, parse_times
 from penchant.errors import PenchantError
 from penchant.options import public
 
 
 @public
 def read_pairs(
-    pairs: Any, *, user: Column = None, item: Column = None, encoding: str | None = None
-) -> tuple[IdList, IdList]:
-    """The users and the items, row for row. Only wholly empty rows are left out."""
+    pairs: Any,
+    timed: bool,
+    *,
+    user: Column = None,
+    item: Column = None,
+    time: Column = None,
+    encoding: str | None = None,
+    day_first: bool | None = None,
+    time_format: str | None = None,
+) -> tuple[IdList, IdList, NDArray[np.int64] | None]:
+    """The users, the items and, if `timed` and there are any, the times. Only empty lines are left out."""
     if isinstance(pairs, Dataset):
-        pairs = pairs.to_frame()
+        log = pairs.log
+        return log.user_ids.take(log.users, "user"), log.item_ids.take(log.items, "item"), log.times
     if isinstance(pairs, zip):
         pairs = list(pairs)
     if isinstance(pairs, list | tuple) and not any(isinstance(pair, dict) for pair in pairs[:1]):
         if not all(isinstance(pair, list | tuple) and len(pair) >= 2 for pair in pairs):
             raise PenchantError("Give pairs as [(user, item), ...], or as a table with those columns.")
-        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    table = open_table(
-        pairs,
-        Hints(
-            encoding, names=[name for name in (user, item) if isinstance(name, str) and not name.isdecimal()]
-        ),
-        may_be_empty=True,
-    )
-    columns = fetch(table, roles.assign(table, {"user": user, "item": item}))
-    users, items = columns["user"], columns["item"]
-    if table.first_line is None:
-        return users, items
-    users, items = (ids if ids.dtype.is_integer() else _tidied(ids) for ids in (users, items))
-    filled = users.is_not_null() | items.is_not_null()
-    return users.filter(filled), items.filter(filled)
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs], None
+    names = [name for name in (user, item) if isinstance(name, str) and not name.isdecimal()]
+    table = open_table(pairs, Hints(encoding, names=names), may_be_empty=True)
+    asked = {"user": user, "item": item}
+    if timed:  # with no header, the time comes after the rating
+        asked |= {"time": time} if table.has_header else {"rating": None, "time": time}
+    found = {role: name for role, name in roles.assign(table, asked).items() if role != "rating"}
+    columns = fetch(table, found, as_text=("time",) * (time_format is not None))
+    users, items, filled = columns["user"], columns["item"], np.ones(len(columns["user"]), bool)
+    if table.first_line is not None:
+        users, items = (ids if ids.dtype.is_integer() else _tidied(ids) for ids in (users, items))
+        filled = (users.is_not_null() | items.is_not_null()).to_numpy()
+    times = None
+    if "time" in columns:
+        parsed = parse_times(columns["time"], filled, table.place, day_first, time_format)
+        times = parsed.nanoseconds.fill_null(NO_TIME).to_numpy()[filled]
+    return (users, items, times) if filled.all() else (users.filter(filled), items.filter(filled), times)
 
 
 def _tidied(ids: pl.Series) -> pl.Series:

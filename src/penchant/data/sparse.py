@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data.pairs import pair_order
+
 if TYPE_CHECKING:
     import scipy.sparse
 
@@ -35,6 +37,11 @@ class SparseRows:
     values: NDArray[np.float32]
     n_columns: int
 
+    @classmethod
+    def one_each(cls, columns: NDArray[np.int32], n_columns: int) -> "SparseRows":
+        """A row for each of `columns`, with a 1 there."""
+        return cls(np.arange(len(columns) + 1), columns, np.ones(len(columns), np.float32), n_columns)
+
     def __len__(self) -> int:
         return len(self.row_start) - 1
 
@@ -45,6 +52,10 @@ class SparseRows:
     @functools.cached_property
     def column_counts(self) -> NDArray[np.int64]:
         return count_each(self.columns, self.n_columns)
+
+    @functools.cached_property
+    def is_binary(self) -> bool:
+        return bool((self.values == 1).all())
 
     @property
     def typical_count(self) -> float:
@@ -84,12 +95,12 @@ class SparseRows:
         lengths = np.sqrt(self.with_values(self.values**2).row_sums())
         return self.scaled(rows=1 / np.where(lengths > 0, lengths, 1))
 
-    def holds(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.bool_]:
-        """Whether each (row, column) has an entry other than 0. Indices out of range have none."""
+    def at(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.float32]:
+        """The value at each (row, column); 0 where there is none, or an index is out of range."""
         inside = (rows >= 0) & (columns >= 0) & (columns < self.n_columns)
-        found = np.zeros(len(rows), bool)
+        found = np.zeros(len(rows), np.float32)
         if inside.any():
-            found[inside] = self.to_scipy()[rows[inside], columns[inside]] != 0
+            found[inside] = self.to_scipy()[rows[inside], columns[inside]]
         return found
 
     def where(self, keep: NDArray[np.bool_]) -> "SparseRows":
@@ -132,6 +143,15 @@ class SparseRows:
 
     def transposed(self) -> "SparseRows":
         return SparseRows.from_scipy(self.to_scipy().T.tocsr())
+
+    def transposed_with_order(self) -> tuple["SparseRows", NDArray[np.integer]]:
+        """The transpose, and where each of its entries is in this matrix."""
+        rows = self.entry_rows()
+        order = pair_order(self.columns, rows)
+        return SparseRows(starts_of(self.column_counts), rows[order], self.values[order], len(self)), order
+
+    def has_shape(self, n_rows: int, n_columns: int) -> bool:
+        return self.is_sound() and (len(self), self.n_columns) == (n_rows, n_columns)
 
     def is_sound(self) -> bool:
         """Whether every offset and column is in range. Kernels rely on it without checking."""

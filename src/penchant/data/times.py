@@ -14,6 +14,7 @@ from penchant.errors import PenchantError, quoted
 EPOCH_UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _EARLIEST, _LATEST = -8_520_336_000 * SECOND, 7_258_118_400 * SECOND  # the years 1700 and 2200
+NO_TIME = -(2**63)  # before any time that can be read
 _SPREADSHEET_1970 = 25_569  # a spreadsheet's serial number for 1970-01-01
 _SPREADSHEET_DAYS = range(29_221, 54_789)  # 1980 to 2049
 _MOST_SPELLINGS = 40

@@ -28,6 +28,7 @@ from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
 
 _WARM_UP_ROWS = 300
+_MOST_OPERATIONS = 3e11
 
 
 @public
@@ -70,7 +71,7 @@ def compare(
         splits = [Split(*(replace(part, liked=liked) for part in parts)) for parts in splits]
     truths = [Truth.of(part, Training.of(train), repeats, liked, graded) for train, part in splits]
     key = _ranking_key(metric, measures, truths)
-    contenders, baselines, notes = _contenders(models, splits[0].train)
+    contenders, baselines, notes = _contenders(models, splits[0].train, repeats)
     how = splits[0].test.account.split or "as given"
     if len(splits) > 1:
         how = f"{len(splits)} folds: " + "; ".join(part.account.split or "as given" for _, part in splits)
@@ -167,7 +168,9 @@ def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> lis
     return split.k_fold(whole, folds, seed=seed)
 
 
-def _contenders(models: Any, train: Dataset) -> tuple[dict[str, Model], list[str], list[str]]:
+def _contenders(
+    models: Any, train: Dataset, repeats: Repeats
+) -> tuple[dict[str, Model], list[str], list[str]]:
     """The models by label, the labels of the baselines among them, and notes on any left out."""
     notes = []
     contenders: dict[str, Model] = {"popular": Popular()}
@@ -199,6 +202,11 @@ def _contenders(models: Any, train: Dataset) -> tuple[dict[str, Model], list[str
                 raise PenchantError(reason)
             if not model.needs_ratings or train.scale:
                 notes.append(f"Left out {label}: {reason}")
-        else:
+        elif models is None and model.operations(train.histories) > _MOST_OPERATIONS:
+            notes.append(
+                f"Left out {label}, which would take minutes or more on data of this "
+                "size. Name it to include it."
+            )
+        elif models is not None or repeats != "exclude" or not model.lists_only_repeats:
             contenders[label] = model
     return contenders, baselines, notes

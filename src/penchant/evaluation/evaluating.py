@@ -148,9 +148,7 @@ def measure_model(
             )
         assert truth.training is not None
         users = truth.training.user_ids.index(test.user_ids)[test.log.users]
-        if trained_on := np.count_nonzero(
-            truth.training.seen.holds(users, truth.item_numbers[test.log.items])
-        ):
+        if trained_on := np.count_nonzero(truth.training.seen.at(users, truth.item_numbers[test.log.items])):
             notes.append(
                 f"{counted(int(trained_on), 'test rating')} are of pairs that the model was "
                 "fitted on, which flatters RMSE and MAE."

@@ -88,7 +88,7 @@ class Judged:
         relevant, counts = self.relevant, self.relevant.row_counts
         discounts = _discounts(int(counts.max(initial=0)))
         discounts[k:] = 0
-        if (relevant.values == 1).all():
+        if relevant.is_binary:
             return np.append(0, np.cumsum(discounts))[counts]
         users = relevant.entry_rows()
         best_first = relevant.values[np.lexsort((-relevant.values, users))]

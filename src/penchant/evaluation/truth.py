@@ -66,7 +66,7 @@ class Truth:
                 relevant.values,
                 max(len(training.item_ids), int(numbers.max()) + 1),
             )
-            is_repeat = training.seen.holds(rows[relevant.entry_rows()], relevant.columns)
+            is_repeat = training.seen.at(rows[relevant.entry_rows()], relevant.columns) > 0
             possible = np.ones_like(is_repeat) if repeats == "allow" else is_repeat == (repeats == "only")
             if impossible := int(np.count_nonzero(~possible)):
                 kind = "not" if repeats == "only" else "already"

@@ -23,7 +23,7 @@ _LOOK_AHEAD = 4
 
 
 @helper
-def _dot(left: Matrix, left_row: Integer, right: Matrix, right_row: Integer) -> Single:
+def dot(left: Matrix, left_row: Integer, right: Matrix, right_row: Integer) -> Single:
     products = splat(0)
     for lane in range(0, left.shape[1], LANES):
         products = products + load(left, left_row, lane) * load(right, right_row, lane)
@@ -53,7 +53,7 @@ def error_gradient(
         for entry in range(row_start[row], row_start[row + 1]):
             column = columns[entry]
             error = biases[row] + other_biases[column] - ratings[entry]
-            error += _dot(factors, row, other_factors, column)
+            error += dot(factors, row, other_factors, column)
             squares += error * error
             if len(bias_gradient):
                 bias_gradient[row] += error
@@ -89,7 +89,7 @@ def descend_ratings(
         user, item = np.uint32(users[entry]), np.uint32(items[entry])
         soon = min(entry + _LOOK_AHEAD, stop - 1)
         error = ratings[entry] - user_biases[user] - item_biases[item]
-        error -= _dot(user_factors, user, item_factors, item)
+        error -= dot(user_factors, user, item_factors, item)
         step = bias_rate * error
         user_biases[user] = (user_biases[user] + step) / (one + bias_rate * user_shares[user, 1])
         item_biases[item] = (item_biases[item] + step) / (one + bias_rate * item_shares[item, 1])

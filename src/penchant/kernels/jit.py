@@ -1,7 +1,8 @@
 """The one way a function becomes a kernel, and the array types that kernels declare.
 
 A kernel has one compiled form, taken from its annotations, so that mapped (read-only) and ordinary
-arrays share it. It is compiled at its first call and cached on disk.
+arrays share it. It is compiled at its first call and cached on disk. No kernel allocates, so none counts
+references, which threads that share an array would fight over.
 """
 
 import contextlib
@@ -67,6 +68,7 @@ def _compile(function: Callable[..., Any], reorder: bool) -> Any:
         error_model="numpy",
         fastmath=_REORDERED if reorder else False,
         no_cfunc_wrapper=True,
+        _nrt=False,
     )
     with contextlib.suppress(RuntimeError):  # nowhere is writable: compile in each process
         dispatcher.enable_caching()
@@ -87,6 +89,6 @@ def kernel(*, reorder: bool = False) -> Callable[[F], F]:
 
 
 def helper(function: F) -> F:
-    """Compile a function that only kernels call. It may not allocate, so it counts no references."""
+    """Compile a function that only kernels call."""
     options = {"no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, register_jitable(error_model="numpy", forceinline=True, **options)(function))

@@ -8,18 +8,27 @@ import math
 
 import numpy as np
 
+from penchant.kernels.heaps import (
+    BARRED,
+    JUST_ABOVE_ZERO,
+    close_heap,
+    key_of,
+    mark,
+    mark_row,
+    open_heap,
+    score_of,
+    sink,
+)
 from penchant.kernels.jit import (
     Flags,
     Floats,
     Indices,
-    Integer,
     Longs,
     Matrix,
     OutBytes,
     OutIndices,
     OutLongs,
     OutMatrix,
-    Single,
     helper,
     kernel,
 )
@@ -27,79 +36,8 @@ from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, splat, sto
 
 PANEL = 2 * LANES  # items scored in one sweep over the factors
 TILE = 4  # queries scored in one sweep: with PANEL, eight sums, which fit any register file
-BARRED = 1 << 7  # in `blocked`: no query may have the item. The low bits belong to the tile's queries
 
-_LOW_HALF = (1 << 32) - 1
 _SLACK = np.float32(1.0001)  # keeps the norm bound above any rounding in the scores
-
-
-@helper
-def _key(score: Single, item: Integer) -> Integer:
-    """One integer that orders by score, then by lower item."""
-    bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
-    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (_LOW_HALF - item)
-
-
-@helper
-def _score(key: int) -> Single:
-    bits = key >> 32
-    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
-
-
-@helper
-def _sink(heaps: OutLongs, base: int, size: int, key: int) -> None:
-    """Put `key` in place of the smallest key of the heap at `heaps[base : base + size]`."""
-    parent, child = 0, 1
-    while child < size:
-        if child + 1 < size:
-            child += heaps[np.uint64(base + child + 1)] < heaps[np.uint64(base + child)]
-        if key <= heaps[np.uint64(base + child)]:
-            break
-        heaps[np.uint64(base + parent)] = heaps[np.uint64(base + child)]
-        parent, child = child, 2 * child + 1
-    heaps[np.uint64(base + parent)] = key
-
-
-@helper
-def _open(heaps: OutLongs, base: int, room: int) -> None:
-    """Start a heap full of placeholders that any finite score beats."""
-    for position in range(base, base + room):
-        heaps[position] = _key(np.float32(-np.inf), 0)
-
-
-@helper
-def _close(
-    heaps: OutLongs,
-    base: int,
-    query: int,
-    offset: Single,
-    items: OutIndices,
-    scores: OutMatrix,
-    counts: OutIndices,
-) -> None:
-    """Empty a heap onto the end of a query's list, best first."""
-    k = scores.shape[1]
-    filled = counts[query]
-    for size in range(k - filled - 1, -1, -1):
-        key = heaps[base]
-        _sink(heaps, base, size, heaps[base + size])
-        if _score(key) > -np.inf:
-            items[query * k + filled + size] = _LOW_HALF - (key & _LOW_HALF)
-            scores[query, filled + size] = _score(key) + offset
-            counts[query] += 1
-
-
-@helper
-def _mark(blocked: OutBytes, items: Indices, start: int, stop: int, keep: int, add: int) -> None:
-    for position in range(start, stop):
-        item = np.uint32(items[np.uint64(position)])
-        blocked[item] = (blocked[item] & keep) | add
-
-
-@helper
-def _mark_row(blocked: OutBytes, row_start: Longs, items: Indices, row: int, keep: int, add: int) -> None:
-    if row >= 0:
-        _mark(blocked, items, row_start[row], row_start[row + 1], keep, add)
 
 
 @helper
@@ -150,16 +88,16 @@ def _offer(
     room: int,
 ) -> None:
     """Put a panel's items in one query's heap. Two comparisons rule out nearly every panel."""
-    floor = splat(_score(heaps[np.uint64(base)]))
+    floor = splat(score_of(heaps[np.uint64(base)]))
     passed = at_least(load(sums, slot, 0), floor) | at_least(load(sums, slot, LANES), floor) << LANES
     while passed:
         lane = lowest_bit(passed)
         passed &= passed - 1
         item = np.uint32(panel_items[np.uint64(panel * PANEL + lane)])
         if not blocked[item] & (BARRED | 1 << slot):
-            key = _key(sums[np.uint64(slot), np.uint64(lane)], np.int64(item))
+            key = key_of(sums[np.uint64(slot), np.uint64(lane)], np.int64(item))
             if key > heaps[np.uint64(base)]:
-                _sink(heaps, base, room, key)
+                sink(heaps, base, room, key)
 
 
 @kernel()
@@ -206,9 +144,9 @@ def top_of_products(
 
         for slot in range(slots):
             query = heaps[tile + slot]
-            _open(heaps, slot * k, k - counts[query])
-            _mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1 << slot)
-            _mark_row(blocked, hidden_start, hidden_items, hidden_rows[query], 0xFF, 1 << slot)
+            open_heap(heaps, slot * k, k - counts[query])
+            mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1 << slot)
+            mark_row(blocked, hidden_start, hidden_items, hidden_rows[query], 0xFF, 1 << slot)
             sums[TILE, slot] = _norm(factors, rows[query]) * _SLACK
         row0, row1 = rows[heaps[tile]], rows[heaps[tile + min(1, slots - 1)]]
         row2, row3 = rows[heaps[tile + min(2, slots - 1)]], rows[heaps[tile + slots - 1]]
@@ -217,7 +155,7 @@ def top_of_products(
             hopeful = False
             for slot in range(slots):
                 ceiling = sums[TILE, slot] * ceilings[panel, 0] + ceilings[panel, 1]
-                hopeful |= ceiling >= _score(heaps[np.uint64(slot * k)])
+                hopeful |= ceiling >= score_of(heaps[np.uint64(slot * k)])
             if not hopeful:
                 break
             _score_panel(panels, panel, factors, row0, row1, row2, row3, sums)
@@ -227,9 +165,9 @@ def top_of_products(
 
         for slot in range(slots):
             done = heaps[tile + slot]
-            _mark(blocked, items, done * k, done * k + counts[done], BARRED, 0)
-            _mark_row(blocked, hidden_start, hidden_items, hidden_rows[done], BARRED, 0)
-            _close(heaps, slot * k, done, offsets[rows[done]], items, scores, counts)
+            mark(blocked, items, done * k, done * k + counts[done], BARRED, 0)
+            mark_row(blocked, hidden_start, hidden_items, hidden_rows[done], BARRED, 0)
+            close_heap(heaps, slot * k, done, offsets[rows[done]], items, scores, counts)
 
 
 @kernel()
@@ -250,10 +188,45 @@ def top_of_candidates(
         room = k - counts[query]
         if room == 0:
             continue
-        _open(heaps, 0, room)
+        open_heap(heaps, 0, room)
         for entry in range(row_start[query], row_start[query + 1]):
             if not np.isnan(candidate_scores[entry]):
-                key = _key(candidate_scores[entry], np.int64(candidates[entry]))
+                key = key_of(candidate_scores[entry], np.int64(candidates[entry]))
                 if key > heaps[0]:
-                    _sink(heaps, 0, room, key)
-        _close(heaps, 0, query, np.float32(0), items, scores, counts)
+                    sink(heaps, 0, room, key)
+        close_heap(heaps, 0, query, np.float32(0), items, scores, counts)
+
+
+@kernel()
+def top_of_block(
+    first: int,
+    stop: int,
+    block: Matrix,
+    items: OutIndices,
+    scores: OutMatrix,
+    counts: OutIndices,
+    heaps: OutLongs,
+    floors: OutMatrix,
+) -> None:
+    """Fill the lists of queries `first` to `stop` from `block`, items × those queries.
+
+    Only scores above 0 count. `heaps` (queries × k) and `floors` (one row of the block) are scratch.
+    """
+    k = scores.shape[1]
+    floors[0, :] = np.inf
+    for slot in range(stop - first):
+        if counts[first + slot] < k:
+            open_heap(heaps, slot * k, k - counts[first + slot])
+            floors[0, slot] = JUST_ABOVE_ZERO
+    for item in range(len(block)):
+        for lane in range(0, block.shape[1], LANES):
+            passed = at_least(load(block, item, lane), load(floors, 0, lane))
+            while passed:
+                slot = lane + lowest_bit(passed)
+                passed &= passed - 1
+                key = key_of(block[item, slot], item)
+                if floors[0, slot] < np.inf and key > heaps[slot * k]:
+                    sink(heaps, slot * k, k - counts[first + slot], key)
+                    floors[0, slot] = max(score_of(heaps[slot * k]), JUST_ABOVE_ZERO)
+    for slot in range(stop - first):
+        close_heap(heaps, slot * k, first + slot, np.float32(0), items, scores, counts)

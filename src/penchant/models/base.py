@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,13 @@ class Queries:
         return self.histories.take(self.rows)
 
 
+class Predictions(NamedTuple):
+    """A value for each pair, or NaN where the model has none, and perhaps its standard deviation."""
+
+    values: NDArray[np.float32]
+    uncertainty: NDArray[np.float32] | None = None
+
+
 class Fitted(ABC):
     """What a model learnt: a frozen dataclass of arrays and numbers, which is all that is saved."""
 
@@ -53,6 +60,14 @@ class Fitted(ABC):
     @abstractmethod
     def suits(self, n_users: int, n_items: int) -> bool:
         """Whether the arrays have the shapes that such data implies. Checked when a file is loaded."""
+
+    def predict(
+        self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
+    ) -> Predictions:
+        """For known users, and an item and perhaps a time for each. By default a prediction is the score."""
+        distinct, positions = np.unique(users.rows, return_inverse=True)
+        scores = self.score(Queries(users.histories, distinct, stored=True))
+        return Predictions(scores.at(positions.astype(np.int32), items))
 
     def similar(self, items: NDArray[np.int32]) -> "Scores | None":
         """Each item's likeness to the whole catalogue, if the model has a notion of it."""
@@ -72,6 +87,9 @@ class Model(ABC):
 
     name: ClassVar[str]
     predicts_ratings: ClassVar[bool] = False
+    reads_times: ClassVar[bool] = False
+    """Whether a prediction depends on when the rating is given."""
+    lists_only_repeats: ClassVar[bool] = False
     lighter: ClassVar[str] = "Use fewer factors, or drop rare users and items."
     """What to do when the model does not fit in memory."""
 
@@ -104,6 +122,10 @@ class Model(ABC):
     def memory(self, histories: Histories) -> int:
         """Roughly the bytes that fitting takes, beyond the data and a few copies of it."""
         return 0
+
+    def operations(self, histories: Histories) -> float:
+        """Roughly the steps that fitting and listing for all users take, where that can be long."""
+        return 0.0
 
     @classmethod
     def about(cls) -> str:

@@ -9,8 +9,9 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
-from penchant.models.base import Fitted, Queries
+from penchant.models.base import Fitted, Predictions, Queries
 from penchant.models.shapes import Products, Vectors
 
 Factors = Annotated[int, Meta(ge=1, le=4_096, description="The length of each user's and item's vector.")]
@@ -35,6 +36,11 @@ class FactorFit(Fitted):
         folded = self.fold_in(queries.own_histories())
         return Products(folded, np.arange(len(queries), dtype=np.int32), self.items)
 
+    def predict(
+        self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
+    ) -> Predictions:
+        return Predictions(self.score(users).at(np.arange(len(items), dtype=np.int32), items))
+
     def similar(self, items: NDArray[np.int32]) -> Products | None:
         return Products(self.items.directions, items, self.items.directions) if self.items.width else None
 
@@ -49,6 +55,14 @@ class FactorFit(Fitted):
 def factor_bytes(histories: Histories, width: int) -> int:
     """The size of one set of vectors for all users and items."""
     return 4 * width * (histories.n_users + histories.n_items)
+
+
+def standardised(ratings: SparseRows, centre: bool) -> tuple[SparseRows, float, float]:
+    """The ratings less their mean, or 0, and over their spread around it; that mean; and that spread."""
+    mean = float(ratings.values.mean(dtype=np.float64)) if centre else 0.0
+    centred = ratings.values - np.float32(mean)
+    unit = float(np.sqrt(np.einsum("i,i", centred, centred, dtype=np.float64) / len(centred))) or 1.0
+    return ratings.with_values(centred / np.float32(unit)), mean, unit
 
 
 def require_finite(*arrays: NDArray[np.floating] | float, mend: str) -> None:

@@ -11,7 +11,7 @@ frequency follows Rendle et al., "Revisiting the Performance of iALS" (2022).
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -23,7 +23,7 @@ from penchant.data.sparse import SparseRows
 from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
-from penchant.models.base import Model
+from penchant.models.evidence import Evidence, RankingModel, Weighting
 from penchant.models.factors import FactorFit, Factors, FrequencyScaling, factor_bytes, require_finite
 from penchant.models.shapes import Vectors
 from penchant.options import Count, NonNegative
@@ -31,11 +31,10 @@ from penchant.options import Count, NonNegative
 _STEPS = 2
 # The other side will move the same way next, so going half as far again halves the iterations needed.
 _OVERSHOOT = 1.5
-_TAME_WEIGHT = 10  # weights up to this are used as they are
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImplicitALS(Model):
+class ImplicitALS(RankingModel):
     """Factors for implicit feedback, by alternating least squares."""
 
     name = "ials"
@@ -49,21 +48,15 @@ class ImplicitALS(Model):
         Meta(description="Extra weight on what was liked. By default, more for sparser data."),
     ] = None
     iterations: Annotated[Count, Meta(description="Passes over items and users.")] = 10
-    weighting: Annotated[
-        Literal["auto", "linear", "log", "binary"],
-        Meta(
-            description="Weights as given, as log₂(1 + w / median), or all 1. Auto is log if any is over 10."
-        ),
-    ] = "auto"
+    weighting: Weighting = "auto"
     frequency_scaling: FrequencyScaling = 0.0
 
     def memory(self, histories: Histories) -> int:
         return 2 * factor_bytes(histories, self.factors)
 
     def fit(self, histories: Histories, seed: int) -> "ImplicitFit":
-        likes = histories.likes
-        weighting = Weighting.of(likes.values, self.weighting)
-        by_user = weighting.applied(likes)
+        evidence = self.evidence(histories)
+        by_user = evidence.likes(histories)
         by_item = by_user.transposed()
         confidence, regularization = self._settings(by_user, by_item)
         system = System(confidence, regularization, self.frequency_scaling, by_user.typical_count)
@@ -85,7 +78,7 @@ class ImplicitALS(Model):
                 system.solve(by_user, items, sizes, len(items), users, _STEPS, overshoot)
         require_finite(users, items, sizes, mend="Lower confidence, or use weighting='log'.")
         return ImplicitFit(
-            _vectors(users, self.factors), _vectors(items, self.factors), sizes, weighting, system
+            _vectors(users, self.factors), _vectors(items, self.factors), sizes, evidence, system
         )
 
     def _settings(self, by_user: SparseRows, by_item: SparseRows) -> tuple[float, float]:
@@ -103,25 +96,6 @@ class ImplicitALS(Model):
         entry = 1 + confidence * weight
         by_chance = max(per_user**0.5 + per_item**0.5, 10.0) * entry**0.5
         return confidence, min(1.1 * by_chance, 0.3 * entry * (per_user * per_item) ** 0.5)
-
-
-@dataclass(frozen=True)
-class Weighting:
-    """How a pair's total weight is tamed before `confidence` multiplies it."""
-
-    kind: str
-    median: float
-
-    @classmethod
-    def of(cls, weights: NDArray[np.float32], kind: str) -> "Weighting":
-        if kind == "auto":
-            kind = "log" if weights.max(initial=0) > _TAME_WEIGHT else "linear"
-        return cls(kind, float(np.median(weights)) if kind == "log" and len(weights) else 1.0)
-
-    def applied(self, likes: SparseRows) -> SparseRows:
-        if self.kind == "log":
-            return likes.with_values(np.log2(1 + likes.values / np.float32(self.median)))
-        return likes.with_values(np.ones_like(likes.values)) if self.kind == "binary" else likes
 
 
 @dataclass(frozen=True)
@@ -166,12 +140,12 @@ def _vectors(factors: Matrix, width: int) -> Vectors:
 class ImplicitFit(FactorFit):
     item_gram: NDArray[np.float64]
     """The diagonal of XᵀX for the item factors X, which are turned so that the rest is 0."""
-    weighting: Weighting
+    evidence: Evidence
     system: System
 
     def fold_in(self, histories: Histories) -> Vectors:
         width = self.items.width
-        likes, fixed, _ = alternating.in_use(self.weighting.applied(histories.likes), self.items.factors)
+        likes, fixed, _ = alternating.in_use(self.evidence.likes(histories), self.items.factors)
         users = padded_zeros(len(likes), width)
         steps = alternating.exact_steps(width)
         self.system.solve(likes, fixed, self.item_gram, len(self.items.known), users, steps)

@@ -24,7 +24,14 @@ from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating, solvers
 from penchant.models.base import Model
 from penchant.models.bias import Damping
-from penchant.models.factors import FactorFit, Factors, FrequencyScaling, factor_bytes, require_finite
+from penchant.models.factors import (
+    FactorFit,
+    Factors,
+    FrequencyScaling,
+    factor_bytes,
+    require_finite,
+    standardised,
+)
 from penchant.models.shapes import Vectors
 from penchant.models.solvers import Penalty, Problem, Side
 from penchant.options import Count, NonNegative
@@ -62,12 +69,8 @@ class MatrixFactorization(Model):
         return (7 if self.solver == "gd" else 3) * factor_bytes(histories, self.factors)
 
     def fit(self, histories: Histories, seed: int) -> "RatingFit":
-        ratings = histories.events
-        mean = float(ratings.values.mean(dtype=np.float64)) if self.biases else 0.0
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
-        centred = ratings.values - np.float32(mean)
-        unit = float(np.sqrt(np.einsum("i,i", centred, centred, dtype=np.float64) / len(centred))) or 1.0
-        scaled = ratings.with_values(centred / np.float32(unit))
+        scaled, mean, unit = standardised(histories.events, centre=self.biases)
         strength = _default_strength(scaled) if self.regularization is None else self.regularization / unit
         penalties = [
             Penalty(strength, self.frequency_scaling, float(counts[counts > 0].mean()), self.damping)

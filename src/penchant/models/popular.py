@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from penchant.data.histories import Histories
 from penchant.models.base import Fitted, Model, Queries
-from penchant.models.recency import HalfLife, decay
+from penchant.models.evidence import Evidence, HalfLife, Recency
 from penchant.models.shapes import Products, Vectors
 
 _ANYONE = Vectors.of(offsets=np.zeros(1))
@@ -46,11 +46,9 @@ class Popular(Model):
 
     def fit(self, histories: Histories, seed: int) -> "PopularFit":
         if self.by == "likes":
-            likes = histories.likes
-            if self.half_life is None:
-                return PopularFit(Vectors.of(offsets=likes.column_counts.astype(float)), 0.0, 0.0)
-            recency = decay(histories, self.half_life, histories.last_liked)
-            return PopularFit(Vectors.of(offsets=likes.with_values(recency).column_sums()), 0.0, 0.0)
+            likes = Evidence.of(histories, "binary", self.half_life).likes(histories)
+            counts = likes.column_counts.astype(float) if likes.is_binary else likes.column_sums()
+            return PopularFit(Vectors.of(offsets=counts), 0.0, 0.0)
 
         given = (self.count_weight, self.mean_weight, self.user_weight)
         count_weight, mean_weight, user_weight = (
@@ -61,8 +59,8 @@ class Popular(Model):
         rated = ratings.column_counts > 0
         counts = ratings.column_counts.astype(float)
         means = ratings.column_sums() / np.maximum(counts, 1)
-        if self.half_life is not None:
-            counts = ratings.with_values(decay(histories, self.half_life)).column_sums()
+        if recency := Recency.of(histories, self.half_life):
+            counts = ratings.with_values(recency.of_events(histories)).column_sums()
         scores = count_weight * (counts if self.by == "blend" else np.log1p(counts)) + mean_weight * means
         mean = float(ratings.values.mean(dtype=np.float64))
         return PopularFit(Vectors.of(offsets=scores, known=rated), user_weight, mean)

@@ -1,4 +1,4 @@
-"""The shapes that scores come in. Each is written once, and `ranking` takes the best k of any."""
+"""The first shape of scores: query vectors times item vectors. `Scores` is any of the three shapes."""
 
 import functools
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from penchant import parallel
 from penchant.kernels.lanes import padded_zeros
 from penchant.kernels.products import score_pairs
 from penchant.kernels.top_k import PANEL
+from penchant.models.block_scores import Blocks
+from penchant.models.sparse_scores import SparseProducts
 
 _PAIRS_PER_CHUNK = 1 << 16
 
@@ -112,4 +114,4 @@ class Products:
         return scores
 
 
-Scores = Products
+Scores = Products | SparseProducts | Blocks

@@ -3,10 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant import parallel
+from penchant import parallel, progress
 from penchant.data.sparse import SparseRows
 from penchant.kernels import top_k
+from penchant.kernels.heaps import BARRED
+from penchant.kernels.propagation import BLOCK
+from penchant.models.block_scores import Blocks
 from penchant.models.shapes import Scores
+from penchant.models.sparse_scores import SparseProducts
 
 _QUERIES_PER_CHUNK = 512
 _WORTH_REPACKING = 64  # queries; fewer would spend longer packing the allowed items than skipping the rest
@@ -56,27 +60,71 @@ class Lists:
     ) -> None:
         """Fill up from the whole catalogue. Query q may not have row `hidden_rows[q]` of `hidden`."""
         self._hand_to(source)
-        queries, items = scores.queries, scores.items
-        if allowed is not None and len(self) >= _WORTH_REPACKING:
-            panels = items.panels_of(items.known & allowed)
+
+        def blocked() -> NDArray[np.uint8]:
+            return np.zeros(hidden.n_columns, np.uint8) if allowed is None else ~allowed * np.uint8(BARRED)
+
+        outputs = (self.items.reshape(-1), self.scores, self.counts)
+        if isinstance(scores, SparseProducts):
+            parallel.run(
+                lambda start, stop: scores.fill(start, stop, hidden, hidden_rows, blocked(), *outputs),
+                parallel.spans(len(self), _QUERIES_PER_CHUNK // 4),
+            )
+        elif isinstance(scores, Blocks):
+            self._add_blocks(scores, hidden, hidden_rows, allowed)
         else:
-            panels = items.panels
-
-        def fill(start: int, stop: int) -> None:
-            blocked = (
-                np.zeros(len(items.known), np.uint8) if allowed is None else ~allowed * np.uint8(top_k.BARRED)
-            )
-            top_k.top_of_products(
-                *(start, stop, scores.rows, queries.factors, queries.offsets, queries.known),
-                *(panels.values, panels.items, panels.ceilings),
-                *(hidden_rows, hidden.row_start, hidden.columns),
-                *(self.items.reshape(-1), self.scores, self.counts),
-                blocked,
-                np.empty(top_k.TILE * (self.k + 1), np.int64),
-                np.empty((top_k.TILE + 1, top_k.PANEL), np.float32),
+            queries, items = scores.queries, scores.items
+            repack = allowed is not None and len(self) >= _WORTH_REPACKING
+            panels = (
+                items.panels_of(items.known & allowed) if repack and allowed is not None else items.panels
             )
 
-        parallel.run(fill, parallel.spans(len(self), _QUERIES_PER_CHUNK))
+            def fill(start: int, stop: int) -> None:
+                top_k.top_of_products(
+                    start,
+                    stop,
+                    scores.rows,
+                    queries.factors,
+                    queries.offsets,
+                    queries.known,
+                    panels.values,
+                    panels.items,
+                    panels.ceilings,
+                    hidden_rows,
+                    hidden.row_start,
+                    hidden.columns,
+                    *outputs,
+                    blocked(),
+                    np.empty(top_k.TILE * (self.k + 1), np.int64),
+                    np.empty((top_k.TILE + 1, top_k.PANEL), np.float32),
+                )
+
+            parallel.run(fill, parallel.spans(len(self), _QUERIES_PER_CHUNK))
+
+    def _add_blocks(
+        self,
+        scores: Blocks,
+        hidden: SparseRows,
+        hidden_rows: NDArray[np.int32],
+        allowed: NDArray[np.bool_] | None,
+    ) -> None:
+        def fill(start: int, stop: int, advance: progress.Advance) -> None:
+            block, seen = (
+                scores.compute(np.arange(start, stop, dtype=np.int32)),
+                hidden.take(hidden_rows[start:stop]),
+            )
+            block[seen.columns, seen.entry_rows()] = 0
+            slots, places = np.nonzero(np.arange(self.k) < self.counts[start:stop, None])
+            block[self.items[start + slots, places], slots] = 0
+            if allowed is not None:
+                block[~allowed] = 0
+            scratch = np.empty(BLOCK * self.k, np.int64), np.empty((1, BLOCK), np.float32)
+            top_k.top_of_block(start, stop, block, self.items.reshape(-1), self.scores, self.counts, *scratch)
+            advance(stop - start)
+
+        task = progress.task("Scoring", len(self)) if len(self) > BLOCK else progress.unseen()
+        with task as advance, parallel.single_threaded_blas():
+            parallel.run(fill, parallel.spans(len(self), BLOCK), advance)
 
     def add_best_of(self, source: str, candidates: SparseRows) -> None:
         """Fill up from each query's own row of candidates, whose values are scores or NaN for none."""
@@ -84,8 +132,15 @@ class Lists:
 
         def fill(start: int, stop: int) -> None:
             top_k.top_of_candidates(
-                *(start, stop, candidates.row_start, candidates.columns, candidates.values),
-                *(self.items.reshape(-1), self.scores, self.counts, np.empty(self.k, np.int64)),
+                start,
+                stop,
+                candidates.row_start,
+                candidates.columns,
+                candidates.values,
+                self.items.reshape(-1),
+                self.scores,
+                self.counts,
+                np.empty(self.k, np.int64),
             )
 
         parallel.run(fill, parallel.row_spans(candidates.row_start))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
-from penchant.models.base import Fitted, Model, Queries
+from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.lists import Lists
 
@@ -64,9 +64,7 @@ class Ranker:
 
     def similar(self, items: NDArray[np.int32], k: int, allowed: Allowed) -> Lists:
         lists, rows = Lists(len(items), k), _each(len(items))
-        itself = SparseRows(
-            np.arange(len(items) + 1), items, np.ones(len(items), np.float32), self.histories.n_items
-        )
+        itself = SparseRows.one_each(items, self.histories.n_items)
         if (scores := self.fitted.similar(items)) is not None:
             lists.add_best(self.model.name, scores, itself, rows, allowed)
         if not lists.full:
@@ -98,23 +96,21 @@ class Ranker:
         return lists
 
     def predict(
-        self, users: NDArray[np.int32], items: NDArray[np.int32]
-    ) -> tuple[NDArray[np.float32], list[str], NDArray[np.bool_]]:
+        self, users: NDArray[np.int32], items: NDArray[np.int32], times: NDArray[np.int64] | None
+    ) -> tuple[Predictions, list[str], NDArray[np.bool_]]:
         """Each pair's prediction, the model's and the fallback's names, and which the fallback made.
 
         On ratings, a prediction is always a rating on their scale, whatever the model.
         """
         scale = self.histories.scale
         if scale is None or self.model.predicts_ratings:
-            predictions = self.fitted.score(Queries(self.histories, users, stored=True)).at(
-                _each(len(users)), items
-            )
+            predictions = self.fitted.predict(Queries(self.histories, users, stored=True), items, times)
         else:
-            predictions = np.full(len(users), np.nan, np.float32)
-        unknown = np.isnan(predictions)
-        source, predictions[unknown] = self.fallback.predict(users[unknown], items[unknown])
+            predictions = Predictions(np.full(len(users), np.nan, np.float32))
+        unknown = np.isnan(predictions.values)
+        source, predictions.values[unknown] = self.fallback.predict(users[unknown], items[unknown])
         if scale is not None:
-            predictions.clip(scale.low, scale.high, out=predictions)
+            predictions.values.clip(scale.low, scale.high, out=predictions.values)
         return predictions, [self.model.name, source], unknown
 
     def is_sound(self) -> bool:

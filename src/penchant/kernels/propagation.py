@@ -1,0 +1,43 @@
+"""A sparse matrix times a block of dense columns."""
+
+import numpy as np
+
+from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutMatrix, Single, kernel
+from penchant.kernels.lanes import LANES, load, splat, store
+
+BLOCK = 2 * LANES  # columns in one pass over the matrix
+
+
+@kernel()
+def propagate(
+    first: int,
+    stop: int,
+    row_start: Longs,
+    columns: Indices,
+    values: Floats,
+    block: Matrix,
+    scale: Single,
+    product: OutMatrix,
+) -> None:
+    """Rows `first` to `stop` of `scale` × matrix × `block`. Both dense matrices are BLOCK wide."""
+    for row in range(first, stop):
+        left = right = splat(0)
+        for entry in range(np.uint64(row_start[row]), np.uint64(row_start[row + 1])):
+            value = splat(values[entry])
+            left = left + value * load(block, columns[entry], 0)
+            right = right + value * load(block, columns[entry], LANES)
+        store(product, row, 0, splat(scale) * left)
+        store(product, row, LANES, splat(scale) * right)
+
+
+@kernel()
+def recur(
+    product: Matrix, current: Matrix, previous: OutMatrix, shift: Single, start: Matrix, weight: Single
+) -> None:
+    """`previous` = `product` − `shift` × `current` − `previous` + `weight` × `start`: a Chebyshev step."""
+    for row in range(len(product)):
+        for lane in range(0, BLOCK, LANES):
+            step = (
+                load(product, row, lane) - splat(shift) * load(current, row, lane) - load(previous, row, lane)
+            )
+            store(previous, row, lane, step + splat(weight) * load(start, row, lane))

@@ -1,0 +1,46 @@
+"""Buy again: the user's own items, by how often and how lately they had them.
+
+An item's score is the sum of 2^(−age / half_life) over the user's events on it. Quantities do not count,
+and among equals the more popular item comes first. It lists only repeats, so use it with `repeats="allow"`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.models.base import Fitted, Model, Queries
+from penchant.models.evidence import Evidence, HalfLife
+from penchant.models.sparse_scores import SparseProducts
+
+_TIE_BREAK = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuyAgain(Model):
+    """The user's own frequent and recent items."""
+
+    name = "buy-again"
+    lists_only_repeats = True
+
+    half_life: HalfLife = "auto"
+
+    def fit(self, histories: Histories, seed: int) -> "BuyAgainFit":
+        popularity = histories.likes.column_counts / histories.n_users
+        itself = SparseRows.one_each(np.arange(histories.n_items, dtype=np.int32), histories.n_items)
+        return BuyAgainFit(
+            itself.with_values(1 + _TIE_BREAK * popularity), Evidence.of(histories, "events", self.half_life)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class BuyAgainFit(Fitted):
+    itself: SparseRows
+    evidence: Evidence
+
+    def score(self, queries: Queries) -> SparseProducts:
+        return SparseProducts(*self.evidence.of_queries(queries), self.itself)
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        return self.itself.has_shape(n_items, n_items)

@@ -1,0 +1,139 @@
+"""EASE: one ridge regression for each item on all the others, solved in closed form.
+
+Minimises Σ w_user ‖x − x B‖² + Σ λ_item ‖B's row‖² over the users' rows x, with a diagonal of 0. With
+P = (Xᵀ W X + Λ)⁻¹, the solution is B[j, i] = −P[j, i] / P[i, i].
+
+Steck, "Embarrassingly Shallow Autoencoders for Sparse Data" (2019). The penalty that grows with popularity
+is the dropout of his "Autoencoders that don't overfit towards the Identity" (2020).
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from penchant import parallel, progress
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows, starts_of
+from penchant.errors import PenchantError
+from penchant.kernels.sparse_products import add_upper_gram
+from penchant.models.evidence import RankingModel
+from penchant.models.item_weights import ItemWeightsFit
+from penchant.options import Count, NonNegative
+
+_ROWS_PER_CHUNK = 128
+_LEAST_PENALTY = 1e-5  # of each diagonal entry, which keeps a singular matrix invertible in float32
+
+
+@dataclass(frozen=True, kw_only=True)
+class EASE(RankingModel):
+    """A linear model from each item to every other."""
+
+    name = "ease"
+    lighter = (
+        "Drop rare items with prepare's min_item, or choose graph, rp3beta or ials, which need far less."
+    )
+
+    regularization: Annotated[
+        NonNegative | None, Meta(description="λ. By default it follows the size of the data.")
+    ] = None
+    user_damping: Annotated[
+        float,
+        Meta(
+            ge=0, le=1, description="Weighs each user by (their count / the mean count) to minus this power."
+        ),
+    ] = 0.5
+    popularity_penalty: Annotated[
+        NonNegative, Meta(description="Adds this times an item's popularity to its λ.")
+    ] = 0.6
+    neighbors: Annotated[
+        Count | None, Meta(description="How many of its largest weights each item keeps. None keeps all.")
+    ] = 1_000
+
+    def memory(self, histories: Histories) -> int:
+        count = int(np.count_nonzero(histories.likes.column_counts))
+        return 4 * count**2 + 16 * count * min(self.neighbors or count, count)
+
+    def operations(self, histories: Histories) -> float:
+        return (
+            float(np.count_nonzero(histories.likes.column_counts)) ** 3 / 64
+        )  # dense algebra is that much faster
+
+    def fit(self, histories: Histories, seed: int) -> ItemWeightsFit:
+        evidence = self.evidence(histories)
+        likes = evidence.likes(histories)
+        used = np.flatnonzero(likes.column_counts).astype(np.int32)
+        counts = np.zeros(likes.n_columns, np.int64)
+        if not len(used):
+            return ItemWeightsFit(SparseRows(starts_of(counts), used, likes.values, len(counts)), evidence)
+        renumbered = (np.cumsum(likes.column_counts > 0, dtype=np.int32) - 1)[likes.columns]
+        with progress.task("Fitting ease"):
+            inverse = self._inverse(SparseRows(likes.row_start, renumbered, likes.values, len(used)))
+            chunks = parallel.run(
+                _largest_weights,
+                parallel.spans(len(used), _ROWS_PER_CHUNK),
+                inverse,
+                self.neighbors or len(used),
+            )
+        del inverse
+        counts[used], columns, values = map(np.concatenate, zip(*chunks, strict=True))
+        return ItemWeightsFit(SparseRows(starts_of(counts), used[columns], values, len(counts)), evidence)
+
+    def _inverse(self, likes: SparseRows) -> NDArray[np.float32]:
+        """The upper triangle of P, computed in the Gram matrix's own memory."""
+        from scipy.linalg import lapack
+
+        user_weights = (np.maximum(likes.row_counts, 1) / likes.typical_count) ** -self.user_damping
+        by_item = likes.transposed().scaled(columns=user_weights)
+        gram = np.zeros((likes.n_columns, likes.n_columns), np.float32)
+        parallel.run(
+            add_upper_gram,
+            parallel.spans(len(gram), 32),
+            *(
+                by_item.row_start,
+                by_item.columns,
+                by_item.values,
+                likes.row_start,
+                likes.columns,
+                likes.values,
+                gram,
+            ),
+        )
+        popularity = gram.diagonal().astype(np.float64)
+        strength = (
+            _default_strength(likes, popularity) if self.regularization is None else self.regularization
+        )
+        penalties = np.maximum(
+            strength + self.popularity_penalty * popularity, _LEAST_PENALTY * popularity.clip(1e-6)
+        )
+        np.fill_diagonal(gram, popularity + np.minimum(penalties, 1e7 * popularity.max()))
+        # The transpose is in Fortran's order, so LAPACK works in place.
+        factor, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            raise PenchantError("The ease model's matrix cannot be inverted. Raise regularization.")
+        return lapack.spotri(factor, lower=True, overwrite_c=True)[0].T
+
+
+def _default_strength(likes: SparseRows, popularity: NDArray[np.float64]) -> float:
+    """λ of the size that chance co-occurrence reaches, in the units of the weights."""
+    per_item = len(likes.values) / likes.n_columns
+    return float(
+        max(0.5 * (likes.typical_count**0.5 + per_item**0.5) ** 2, 200) * popularity.mean() / per_item
+    )
+
+
+def _largest_weights(
+    start: int, stop: int, inverse: NDArray[np.float32], keep: int
+) -> tuple[NDArray[np.generic], ...]:
+    """For some rows of B: how many weights each keeps, their columns, and their values."""
+    rows = inverse[start:stop].copy()
+    rows[:, :start] = inverse[:start, start:stop].T
+    square = np.triu(rows[:, start:stop], 1)
+    rows[:, start:stop] = square + square.T
+    rows /= -inverse.diagonal()
+    sizes = np.abs(rows)
+    largest_dropped = np.partition(sizes, -keep - 1, axis=1)[:, -keep - 1, None] if keep < len(inverse) else 0
+    kept = sizes > largest_dropped
+    return kept.sum(axis=1), (np.flatnonzero(kept) % len(inverse)).astype(np.int32), rows[kept]

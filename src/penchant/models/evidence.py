@@ -1,0 +1,104 @@
+"""How much each liked pair counts: old events fade, and large weights are tamed.
+
+Written once for every ranking model, and applied alike to the training events and to a query's history.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from penchant.data.durations import nanoseconds
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.errors import PenchantError
+from penchant.models.base import Model, Queries
+
+HalfLife = Annotated[
+    str | float | None,
+    Meta(description='The age at which an event counts half: "14d", days, or "auto" for a tenth of the log.'),
+]
+Weighting = Annotated[
+    Literal["auto", "linear", "log", "binary"],
+    Meta(description="Weights as given, as log₂(1 + w / median), or all 1. Auto is log if any is over 10."),
+]
+
+_MOST_HALVINGS = 30  # so that products of ancient events still outweigh none, in float32
+_TAME_WEIGHT = 10
+
+
+@dataclass(frozen=True)
+class Recency:
+    """An event counts 2^(−age / half_life). Both are in nanoseconds, and age runs back from `now`."""
+
+    half_life: float
+    now: int
+
+    @classmethod
+    def of(cls, histories: Histories, half_life: str | float | None) -> "Recency | None":
+        if half_life is None or (half_life == "auto" and histories.times is None):
+            return None
+        if histories.times is None:
+            raise PenchantError(
+                "half_life needs times, and this data has none. Name the column with --time-col "
+                "(time= in Python), or leave half_life out."
+            )
+        span = histories.last_time - int(histories.times.min())
+        length = max(span / 10, 1) if half_life == "auto" else nanoseconds(half_life, "half_life")
+        return cls(float(length), histories.last_time)
+
+    def of_events(self, histories: Histories) -> NDArray[np.float32]:
+        assert histories.times is not None
+        halvings = histories.times - float(self.now)
+        halvings /= self.half_life
+        return np.exp2(halvings.clip(-_MOST_HALVINGS, 0, out=halvings), dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    weighting: str
+    median: float
+    recency: Recency | None
+
+    @classmethod
+    def of(cls, histories: Histories, weighting: str, half_life: str | float | None) -> "Evidence":
+        weights = histories.likes.values
+        lightest, heaviest = (weights.min(), weights.max()) if len(weights) else (1.0, 1.0)
+        if weighting == "auto":
+            weighting = "log" if heaviest > _TAME_WEIGHT else "linear"
+        median = np.median(weights) if weighting == "log" and lightest < heaviest else heaviest
+        return cls(weighting, float(median), Recency.of(histories, half_life))
+
+    def likes(self, histories: Histories) -> SparseRows:
+        """The liked pairs. "binary" counts a pair's latest like, and "events" each like as 1."""
+        likes = histories.likes
+        if self.recency is not None or self.weighting == "events":
+            weights = histories.event_likes()
+            if self.weighting in ("binary", "events"):
+                weights = np.sign(weights)
+            if self.recency is not None:
+                weights = weights * self.recency.of_events(histories)
+            merged = histories.merged(weights, np.maximum if self.weighting == "binary" else np.add)
+            likes = merged.where(merged.values > 0)
+        elif self.weighting == "binary":
+            return likes if likes.is_binary else likes.with_values(np.ones_like(likes.values))
+        if self.weighting != "log" or (likes.is_binary and self.median == 1):
+            return likes
+        return likes.with_values(np.log1p(likes.values / np.float32(self.median)) / np.float32(np.log(2)))
+
+    def of_queries(self, queries: Queries) -> tuple[SparseRows, NDArray[np.int32]]:
+        """Each query's likes, and which row is whose."""
+        return self.likes(queries.own_histories()), np.arange(len(queries), dtype=np.int32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankingModel(Model):
+    """A model that learns from what was liked."""
+
+    half_life: HalfLife = None
+    weighting: Weighting = "binary"
+
+    def evidence(self, histories: Histories) -> Evidence:
+        return Evidence.of(histories, self.weighting, self.half_life)

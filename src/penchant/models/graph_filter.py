@@ -1,0 +1,152 @@
+"""Graph filtering: a history, smoothed over the graph of users and items. Nothing is trained.
+
+With R the likes, D the degrees, A = D_user^(−½) R D_item^(−½) and G = AᵀA, a history r scores
+
+    r D_item^(−popularity) (h(G) + low_pass × V Vᵀ) D_item^popularity
+
+V holds G's leading eigenvectors. h is a polynomial of some `order` that follows
+μ (1 + sharpening) / (1 + sharpening × μ) on G's eigenvalues μ, which lie between 0 and 1. With no
+sharpening h(G) = G, as in GF-CF. More lifts the fine structure, as BSPM and ChebyCF do. G is applied
+through A, so no item × item matrix exists, and each query costs 2 × order passes over the likes.
+
+Shen et al., "How Powerful is Graph Convolution for Recommendation?" (2021); Choi et al., "Blurring-Sharpening
+Process Models" (2023); Kim et al., "Graph Spectral Filtering with Chebyshev Interpolation" (2025).
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from penchant import progress
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.kernels.lanes import padded_zeros
+from penchant.kernels.propagation import BLOCK
+from penchant.models.base import Fitted, Queries
+from penchant.models.block_scores import Blocks
+from penchant.models.evidence import Evidence, RankingModel
+from penchant.models.factors import factor_bytes
+from penchant.models.spectral import Gram, Matrix
+from penchant.options import NonNegative
+
+_ROUNDS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphFilter(RankingModel):
+    """A history smoothed over the graph of users and items."""
+
+    name = "graph"
+
+    sharpening: Annotated[
+        float, Meta(ge=0, le=1_000, description="How much fine structure counts beside broad taste.")
+    ] = 3.0
+    order: Annotated[
+        int,
+        Meta(ge=1, le=32, description="The degree of the polynomial. Each costs two passes over the data."),
+    ] = 3
+    popularity: Annotated[
+        float, Meta(ge=-1, le=1, description="The power of its degree that lifts an item.")
+    ] = 0.4
+    low_pass: Annotated[NonNegative, Meta(description="The weight of the leading eigenvectors.")] = 0.4
+    factors: Annotated[
+        Annotated[int, Meta(ge=0, le=4_096)] | None,
+        Meta(description="How many eigenvectors. By default it follows the size of the data."),
+    ] = None
+
+    def _factors(self, histories: Histories) -> int:
+        usual = min(histories.n_users, histories.n_items, 25_600) // 100
+        return 0 if not self.low_pass else usual if self.factors is None else self.factors
+
+    def memory(self, histories: Histories) -> int:
+        return 6 * factor_bytes(histories, self._factors(histories) + BLOCK)
+
+    def operations(self, histories: Histories) -> float:
+        return histories.n_users * len(histories.likes.values) * self.order / 4
+
+    def fit(self, histories: Histories, seed: int) -> "GraphFit":
+        evidence = self.evidence(histories)
+        likes = evidence.likes(histories)
+        degrees = likes.column_sums()
+        gram = Gram(likes.scaled(_power(likes.row_sums(), -0.5), _power(degrees, -0.5)))
+        vectors = np.zeros((likes.n_columns, 0), np.float32)
+        if count := self._factors(histories):
+            with progress.task("Fitting graph"):
+                vectors = gram.leading(count, np.random.default_rng(seed), _ROUNDS)[0] * np.float32(
+                    self.low_pass**0.5
+                )
+        lift = _power(degrees, self.popularity).astype(np.float32)
+        return GraphFit(gram.matrix, self._coefficients(), vectors, lift, evidence)
+
+    def _coefficients(self) -> NDArray[Any]:
+        """Chebyshev's, on 2μ − 1, through the points that include both ends, so that h(0) = 0."""
+        order = self.order if self.sharpening else 1
+        points = np.polynomial.chebyshev.chebpts2(order + 1)
+        eigenvalues = (points + 1) / 2
+        return np.polynomial.chebyshev.chebfit(
+            points, eigenvalues * (1 + self.sharpening) / (1 + self.sharpening * eigenvalues), order
+        )
+
+
+def _power(degrees: NDArray[np.floating], power: float) -> NDArray[np.floating]:
+    return np.power(degrees, power, out=np.zeros_like(degrees), where=degrees > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class GraphFit(Fitted):
+    graph: SparseRows
+    coefficients: NDArray[np.float64]
+    smooth: NDArray[np.float32]
+    """V, times the root of `low_pass`."""
+    lift: NDArray[np.float32]
+    evidence: Evidence
+
+    @functools.cached_property
+    def _gram(self) -> Gram:
+        return Gram(self.graph)
+
+    @functools.cached_property
+    def _drop(self) -> NDArray[np.floating]:
+        return _power(self.lift, -1)
+
+    def _filtered(self, signals: SparseRows) -> Matrix:
+        """(h(G) + V Vᵀ) times up to BLOCK rows, as columns."""
+        block = padded_zeros(len(self.lift), BLOCK)
+        block[signals.columns, signals.entry_rows()] = signals.values
+        filtered = self._gram.chebyshev(self.coefficients, block)
+        if self.smooth.size:
+            touched = np.unique(signals.columns)
+            filtered[:, : len(signals)] += self.smooth @ (
+                self.smooth[touched].T @ block[touched, : len(signals)]
+            )
+        return filtered
+
+    def _scores(self, likes: SparseRows) -> Blocks:
+        signals = likes.scaled(columns=self._drop)
+
+        def compute(positions: NDArray[np.int32]) -> Matrix:
+            filtered = self._filtered(signals.take(positions))
+            filtered *= self.lift[:, None]
+            return filtered
+
+        def of_item(item: int) -> NDArray[np.float32]:
+            column = self._filtered(SparseRows.one_each(np.array([item], np.int32), len(self.lift)))[
+                :, 0
+            ]  # the filter is symmetric
+            return (signals.scaled(columns=column).row_sums() * self.lift[item]).astype(np.float32)
+
+        return Blocks(compute, of_item)
+
+    def score(self, queries: Queries) -> Blocks:
+        return self._scores(self.evidence.of_queries(queries)[0])
+
+    def similar(self, items: NDArray[np.int32]) -> Blocks:
+        return self._scores(SparseRows.one_each(items, len(self.lift)))
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        shapes = (self.lift.shape, self.smooth.shape[:-1], self.coefficients.ndim, self.coefficients.size > 1)
+        return self.graph.has_shape(n_users, n_items) and shapes == ((n_items,), (n_items,), 1, True)

@@ -1,0 +1,65 @@
+"""Item neighbours: people who liked this also liked that.
+
+An item's score is the sum of its similarities to the user's liked items, where each of those keeps only its
+nearest `neighbors`. A predicted rating is the biases, plus the similarity-weighted mean of the user's own
+residuals on the item's neighbours. `similarity.py` has the measures.
+
+Sarwar et al., "Item-Based Collaborative Filtering Recommendation Algorithms" (2001).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.histories import Histories
+from penchant.models.base import Predictions, Queries
+from penchant.models.bias import BiasFit
+from penchant.models.item_weights import ItemWeightsFit
+from penchant.models.similarity import NeighbourModel, mean_residuals, residuals_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemKNN(NeighbourModel):
+    """Items that the same users liked."""
+
+    name = "item-knn"
+    lighter = "Use fewer neighbors."
+
+    def memory(self, histories: Histories) -> int:
+        return 20 * histories.n_items * min(self.neighbors, histories.n_items)
+
+    def fit(self, histories: Histories, seed: int) -> "ItemNeighboursFit":
+        evidence, biases = self.evidence(histories), self.biases(histories)
+        if biases and self.needs_ratings:
+            by_user = residuals_of(histories.events, biases.users.offsets, biases.items.offsets)
+        else:
+            by_user = evidence.likes(histories)
+        plain = by_user.transposed()
+        measure = self.measure(plain)
+        by_item = measure.weighted(plain, by_user.row_counts)
+        by_user = by_user if by_item is plain else by_item.transposed()
+        return ItemNeighboursFit(
+            measure.nearest(by_item, by_user, measure.sizes(by_item), are_its_own=True), evidence, biases
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ItemNeighboursFit(ItemWeightsFit):
+    biases: BiasFit | None
+
+    def predict(
+        self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
+    ) -> Predictions:
+        if self.biases is None:
+            return super().predict(users, items, times)
+        distinct, raters = np.unique(users.rows, return_inverse=True)
+        ratings = users.histories.events.take(distinct)
+        residuals = residuals_of(ratings, self.biases.users.offsets[distinct], self.biases.items.offsets)
+        nearby = mean_residuals(raters.astype(np.int32), items, residuals, self.weights)
+        return Predictions(self.biases.predict(users, items, times).values + nearby)
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        return super().suits(n_users, n_items) and (
+            self.biases is None or self.biases.suits(n_users, n_items)
+        )

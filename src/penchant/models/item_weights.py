@@ -1,0 +1,33 @@
+"""What all item-to-item models share once fitted: a history times a sparse matrix of weights."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from penchant.data.sparse import SparseRows
+from penchant.models.base import Fitted, Queries
+from penchant.models.evidence import Evidence
+from penchant.models.sparse_scores import SparseProducts
+from penchant.options import Count
+
+Neighbors = Annotated[Count, Meta(description="How many of its nearest each one keeps.")]
+
+
+@dataclass(frozen=True, eq=False)
+class ItemWeightsFit(Fitted):
+    weights: SparseRows
+    """Row j is what having item j adds to each other item's score."""
+    evidence: Evidence
+
+    def score(self, queries: Queries) -> SparseProducts:
+        return SparseProducts(*self.evidence.of_queries(queries), self.weights)
+
+    def similar(self, items: NDArray[np.int32]) -> SparseProducts:
+        alone = SparseRows.one_each(items, len(self.weights))
+        return SparseProducts(alone, np.arange(len(items), dtype=np.int32), self.weights)
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        return self.weights.has_shape(n_items, n_items)

@@ -1,0 +1,91 @@
+"""Polynomials of a sparse matrix's Gram matrix G = AᵀA, and its leading eigenvectors. G is never formed."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.data.sparse import SparseRows
+from penchant.kernels.lanes import padded, padded_zeros
+from penchant.kernels.propagation import BLOCK, propagate, recur
+
+Matrix = NDArray[np.float32]
+
+_SPARE_VECTORS = 24
+
+
+def times(matrix: SparseRows, block: Matrix, scale: float = 1.0, product: Matrix | None = None) -> Matrix:
+    """`scale` × `matrix` × `block`, which is BLOCK wide."""
+    product = padded_zeros(len(matrix), BLOCK) if product is None else product
+    propagate(0, len(matrix), matrix.row_start, matrix.columns, matrix.values, block, scale, product)
+    return product
+
+
+def by_blocks(dense: NDArray[np.floating], n_rows: int, apply: Callable[[Matrix], Matrix]) -> Matrix:
+    """`apply` to each BLOCK of `dense`'s columns, on all threads."""
+    result = np.empty((n_rows, dense.shape[1]), np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        result[:, start:stop] = apply(padded(dense[:, start:stop], BLOCK))[:, : stop - start]
+
+    parallel.run(fill, parallel.spans(dense.shape[1], BLOCK))
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    matrix: SparseRows
+
+    @functools.cached_property
+    def transposed(self) -> SparseRows:
+        return self.matrix.transposed()
+
+    def chebyshev(self, coefficients: NDArray[np.float64], block: Matrix, top: float = 1.0) -> Matrix:
+        """Σ cₙ Tₙ(2 G / top − 1) × `block`, by Clenshaw's recurrence."""
+        current, previous = padded(block * np.float32(coefficients[-1])), padded_zeros(len(block), BLOCK)
+        across, product = padded_zeros(len(self.matrix), BLOCK), padded_zeros(len(block), BLOCK)
+        for degree in range(len(coefficients) - 2, -1, -1):
+            double = 2.0 if degree else 1.0
+            times(self.transposed, times(self.matrix, current, product=across), 2 * double / top, product)
+            recur(product, current, previous, double, block, coefficients[degree])
+            current, previous = previous, current
+        return current
+
+    def leading(
+        self, count: int, rng: np.random.Generator, rounds: int
+    ) -> tuple[Matrix, NDArray[np.float64]]:
+        """Up to `count` eigenvectors, as columns, and their eigenvalues.
+
+        Each round multiplies a few more vectors than that by the Chebyshev polynomial that stays small
+        below the smallest eigenvalue found so far, which converges far faster than powers of G.
+        """
+        size = self.matrix.n_columns
+        vectors = rng.standard_normal((size, min(count + _SPARE_VECTORS, size)), np.float32)
+        coefficients, top = np.array([0.5, 0.5]), 1.0  # G itself
+        values = np.zeros(0)
+        for _ in range(rounds + 1):
+            filtered = by_blocks(vectors, size, functools.partial(self.chebyshev, coefficients, top=top))
+            basis = _orthonormal(filtered)
+            if not basis.shape[1]:
+                return basis, values[:0]
+            image = by_blocks(basis, len(self.matrix), functools.partial(times, self.matrix))
+            values, turn = np.linalg.eigh((image.T @ image).astype(np.float64))
+            vectors, values = basis @ turn[:, ::-1].astype(np.float32), values[::-1]
+            top = max(values[-1], 1e-4 * values[0])
+            # The highest degree at which the largest eigenvalue does not drown the smallest in float32.
+            degree = int(np.clip(np.log(1e4) / np.arccosh(max(2 * values[0] / top - 1, 1.01)), 1, 12))
+            coefficients = np.eye(degree + 1)[degree]
+        real = values[:count] > 1e-6 * values[0]
+        return np.ascontiguousarray(vectors[:, :count][:, real]), values[:count][real]
+
+
+def _orthonormal(vectors: Matrix) -> Matrix:
+    """A basis of the columns' span, from their small Gram matrix."""
+    exact = vectors.astype(np.float64)
+    exact /= np.maximum(np.linalg.norm(exact, axis=0), 1e-30)
+    sizes, axes = np.linalg.eigh(exact.T @ exact)
+    real = sizes > max(1e-12 * sizes[-1], 1e-20)
+    return (exact @ (axes[:, real] / np.sqrt(sizes[real]))).astype(np.float32)

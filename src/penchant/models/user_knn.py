@@ -1,0 +1,111 @@
+"""User neighbours: what people like you liked.
+
+An item's score is the sum of the similarities of the user's nearest `neighbors` who liked it. A predicted
+rating is the biases, plus the similarity-weighted mean of those neighbours' residuals on the item.
+`similarity.py` has the measures.
+
+Resnick et al., "GroupLens: An Open Architecture for Collaborative Filtering of Netnews" (1994).
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.models.base import Fitted, Predictions, Queries
+from penchant.models.bias import BiasFit
+from penchant.models.evidence import Evidence
+from penchant.models.similarity import Measure, NeighbourModel, mean_residuals, residuals_of
+from penchant.models.sparse_scores import SparseProducts
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserKNN(NeighbourModel):
+    """What the most similar users liked."""
+
+    name = "user-knn"
+    lighter = "Use fewer neighbors."
+
+    def memory(self, histories: Histories) -> int:
+        return 20 * histories.n_users * min(self.neighbors, histories.n_users)
+
+    def operations(self, histories: Histories) -> float:
+        return float(np.square(histories.events.column_counts, dtype=float).sum()) + histories.n_users**2 / 16
+
+    def fit(self, histories: Histories, seed: int) -> "UserNeighboursFit":
+        evidence, biases = self.evidence(histories), self.biases(histories)
+        likes = evidence.likes(histories)
+        residuals = (
+            residuals_of(histories.events, biases.users.offsets, biases.items.offsets) if biases else None
+        )
+        measure = self.measure(likes)
+        rows = residuals if residuals and self.needs_ratings else measure.weighted(likes, likes.column_counts)
+        neighbours = measure.nearest(rows, rows.transposed(), measure.sizes(rows), are_its_own=True)
+        return UserNeighboursFit(
+            neighbours, likes, residuals and residuals.transposed(), measure, evidence, biases
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class UserNeighboursFit(Fitted):
+    neighbours: SparseRows
+    likes: SparseRows
+    residuals: SparseRows | None
+    """Items by users."""
+    measure: Measure
+    evidence: Evidence
+    biases: BiasFit | None
+
+    @functools.cached_property
+    def _compared(self) -> tuple[SparseRows, NDArray[np.float64]]:
+        """The users as they are compared, by item, and their sizes."""
+        if self.residuals and self.measure.kind == "pearson":
+            return self.residuals, np.ones(len(self.likes))
+        rows = self.measure.weighted(self.likes, self.likes.column_counts)
+        return rows.transposed(), self.measure.sizes(rows)
+
+    def _through_neighbours(self, rows: SparseRows) -> SparseProducts:
+        nearest = self.measure.nearest(
+            self.measure.weighted(rows, self.likes.column_counts), *self._compared, are_its_own=False
+        )
+        return SparseProducts(nearest, np.arange(len(rows), dtype=np.int32), self.likes)
+
+    def score(self, queries: Queries) -> SparseProducts:
+        if queries.stored:
+            return SparseProducts(self.neighbours, queries.rows, self.likes)
+        histories = queries.own_histories()
+        if self.biases and self.measure.kind == "pearson":
+            offsets = self.biases.fold_in(histories).offsets
+            return self._through_neighbours(
+                residuals_of(histories.events, offsets, self.biases.items.offsets)
+            )
+        return self._through_neighbours(self.evidence.likes(histories))
+
+    def similar(self, items: NDArray[np.int32]) -> SparseProducts:
+        """The cosine of two items' users."""
+        by_item, sizes = self._by_item
+        return SparseProducts(by_item, items, self.likes, row_sizes=sizes, column_sizes=sizes)
+
+    @functools.cached_property
+    def _by_item(self) -> tuple[SparseRows, NDArray[np.float64]]:
+        return self.likes.transposed(), np.sqrt(self.likes.with_values(self.likes.values**2).column_sums())
+
+    def predict(
+        self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
+    ) -> Predictions:
+        if self.biases is None or self.residuals is None:
+            return super().predict(users, items, times)
+        nearby = mean_residuals(items, users.rows, self.residuals, self.neighbours)
+        return Predictions(self.biases.predict(users, items, times).values + nearby)
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        return (
+            self.neighbours.has_shape(n_users, n_users)
+            and self.likes.has_shape(n_users, n_items)
+            and (self.residuals is None or self.residuals.has_shape(n_items, n_users))
+            and (self.biases is None or self.biases.suits(n_users, n_items))
+            and self.measure.neighbors > 0
+        )
