@@ -7,14 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from penchant.errors import PenchantError
+from penchant.errors import PenchantError, quoted
 
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise PenchantError(f"Give a file's name, and not {quoted(path)}.")
+    return Path(path).expanduser()
+
+
 def writable_path(path: PathLike) -> Path:
     """Where writing to `path` would land. Call it before long work, to fail early."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     if target.exists() and not target.is_file():
         raise PenchantError(f"Cannot write {path}: it is not a regular file. Name a file.")
     if not target.parent.is_dir():

@@ -45,6 +45,7 @@ def test_prepare_equals_the_library_and_can_be_applied_and_undone(penchant, data
     expected = pc.prepare(data, min_user=8, min_item=5, normalize="mean")
     assert "for a user with fewer than 8 items" in result.err
     assert pc.read("clean.parquet").to_frame().equals(expected.to_frame())
+    assert pc.read("clean.parquet").scale == expected.scale
     assert pc.read("clean.parquet").items.equals(expected.items)
     penchant("prepare log.csv --normalizer n.json -o applied.csv")
     assert pc.read("applied.csv").to_frame().equals(expected.normalizer.apply(data).to_frame())

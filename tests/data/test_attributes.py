@@ -71,3 +71,17 @@ def test_a_table_of_other_ids_is_reported():
 def test_a_table_needs_an_id_column():
     with pytest.raises(pc.PenchantError, match="which column of The table holds the item ids"):
         pc.read(LOG, items={"a": [1], "b": [2]})
+
+
+def test_the_decimal_mark_holds_for_attributes_too(file):
+    table = file("item;kg\n1;1,250\n2;2,500\nitem;kg\nTotal;3,750\n")
+    with pytest.raises(pc.PenchantError, match=r"kg holds '1,250'.*--decimal"):
+        pc.read(LOG, items=table)
+    assert pc.read(LOG, items=table, decimal=",").items.rows() == [(1, 1.25), (2, 2.5)]
+
+
+def test_tables_may_have_another_encoding(file):
+    log, table = file("user,item\n1,é\n".encode("latin-1")), file("code,title\né,Café\n", "items.csv")
+    assert pc.read(log, items=table, encoding="latin-1", table_encoding="utf-8").items.rows() == [
+        ("é", "Café")
+    ]

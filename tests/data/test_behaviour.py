@@ -104,3 +104,13 @@ def test_a_return_never_reaches_across_a_split():
         "2024-01-05",
     )
     assert (train.matrix().sum(), test.matrix().sum()) == (2, 1)
+
+
+def test_a_refund_cancels_whatever_the_sign_of_its_quantity(read_text):
+    text = "user,item,event,qty\n1,a,buy,3\n1,a,refund,-1\nuser,item,event,qty\n1,a,refund,1\nTotal,,3,3\n"
+    assert read_text(text, event_weights={"buy": 5, "refund": -5}).matrix().sum() == 5
+
+
+def test_rules_read_numbers_and_flags_as_the_file_writes_them(read_text):
+    text = "user;item;secs;done\n1;a;1.200;t\nuser;item;secs;done\n1;b;7;t\n1;c;90;f\n"
+    assert read_text(text, prefer="secs>60 and done", decimal=",").to_frame()["weight"].to_list() == [1, 0, 0]

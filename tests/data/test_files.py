@@ -79,6 +79,9 @@ FORMS = {
     "camel case": "userId,movieId,RATING ,Time_Stamp\n" + BODY,
     "a stray quote": CLEAN.replace("date", "date,note").replace("01-31", '01-31,a 12" disc'),
     "a quote that opens a cell": CLEAN.replace("date", "date,note").replace("01-31", '01-31,"Weird" Al'),
+    "mixed line ends": CLEAN.replace("\n", "\r", 2),
+    "two files joined": "\ufeff" + CLEAN.replace("\n2,A7", "\n\ufeffUser,Item,Rating,Date\n2,A7"),
+    "xlsx with products first": workbook(products=[("sku", "title"), ("A7", "Seven")], log=[HEADER, *ROWS]),
     "totals": CLEAN + "Total,,8.5,\n",
     "header again": CLEAN + "user,item,rating,date\n",
     "gzip": gzip.compress(CLEAN.encode()),
@@ -179,6 +182,29 @@ def test_a_pattern_reads_files_in_order_whatever_their_form(file, tmp_path):
         pc.read(tmp_path / "day-*.csv")
 
 
+def test_files_agree_on_ids_that_pandas_wrote_with_a_point(file, tmp_path):
+    file("user,item\n17850.0,a\n,b\n", "1.csv"), file("user,item\n17850,c\n", "2.csv")
+    assert pc.read(tmp_path / "*.csv").user_ids.to_list() == [17850]
+    rec = pc.fit(file("user,item\n17850.0,a\nguest,b\n"))
+    assert (
+        rec.history([17850])["item_id"].to_list()
+        == rec.history([17850] * 300)["item_id"].unique().to_list()
+        == ["a"]
+    )
+
+
+@pytest.mark.parametrize("marker", ["NULL", "guest", "#REF!"])
+def test_a_marker_among_text_ids_is_no_giant_user(read_text, marker):
+    data = read_text("user,item\n" + "".join(f"c{n},1\n{marker},2\n" for n in range(30)) + "NA,1\n")
+    assert (data.n_users, data.account.dropped) == (31, {"no user": 30})
+
+
+def test_a_slip_of_the_finger_does_not_stretch_the_scale(read_text):
+    stars = "".join(f"{n},1,{n % 5 + 1}\n" for n in range(3_000))
+    data = read_text(f"user,item,rating\n{stars}1,2,45\n")
+    assert (data.scale.liked, list(data.account.dropped.values())) == (3.8, [1])
+
+
 def test_a_sheet_can_be_named(file):
     path = file(workbook(orders=[HEADER, *ROWS], products=[("item", "title"), ("A7", "Seven")]), "shop.xlsx")
     data = pc.read(path, items=f"{path}#products")
@@ -207,6 +233,7 @@ def test_an_encoding_is_asked_for_and_never_guessed(read_text, encoding, rows_be
         ("who,what\nann,heat\n", {"user": "who", "item": "what"}, [("ann", "heat")]),
         ("ann,heat\nann,alien\n", {}, [("ann", "heat"), ("ann", "alien")]),
         ("ann,heat\nbo,alien\n", {"header": False}, [("ann", "heat"), ("bo", "alien")]),
+        ("al,Heat,5\nviewer,Show,3\n", {}, [("al", "Heat", 5), ("viewer", "Show", 3)]),
         ("u1,book\nu2,game\n", {}, [("u1", "book"), ("u2", "game")]),
         ("1,2,1700000000\n", {}, [(1, 2, datetime(2023, 11, 14, 22, 13, 20))]),
         ("1,2,9\n", {"weight": 3}, [(1, 2, 9)]),
@@ -243,11 +270,15 @@ def test_a_marker_among_numbers_is_a_blank_and_not_a_giant_user(read_text):
         ("user;item;plays\n1;2;7\n1;3;1.200\n", "line 3: plays is '1.200'.*--decimal"),
         ('{"user": 1, "item": 2}\n{"user": 1,\n', "line 2 is not a JSON object"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        ('user,item,title\n1,a,"Weird Al\n' + "2,b,c\n" * 9 + '3,c,Vinyl 12"\n', "line 2 opens a quote"),
+        ("user,item\n1,2\n".encode("utf-16-le"), "--encoding"),
+        ("alice,apple\nbob,pear\n", "--no-header"),
+        ("user,item\n1,2\nuser,item,date\n3,4,2024-01-01\n", "line 3 has 3 cells"),
         (b"PAR1 and no more", "Cannot read"),
         (b"PK\x03\x04 and no more", "Cannot read"),
         (zipped(a="1,2", b="1,2"), "holds a, b"),
     ],
-    ids=range(14),
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
 def test_an_unreadable_file_names_the_cause(read_text, content, message):
     with pytest.raises(pc.PenchantError, match=message):

@@ -147,3 +147,18 @@ def test_reading_after_a_fork_is_refused_rather_than_left_hanging():
     pc.read(LOG)
     with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(pc.PenchantError, match="spawn"):
         pool.apply_async(pc.read, ([(1, 2)],)).get(60)
+
+
+def test_rows_may_start_with_a_header_and_come_one_by_one():
+    assert pc.read(iter([["item", "user"], [1, 2]])).to_frame().rows() == [(2, 1)]
+
+
+def test_a_pivoted_frame_is_refused():
+    with pytest.raises(pc.PenchantError, match="a column for each item"):
+        pc.read(LOG.to_pandas().pivot(index="user_id", columns="item_id", values="rating"))
+
+
+def test_data_sets_and_any_frame_can_be_prepared_and_written(tmp_path):
+    for table in (pc.prepare(LOG), LOG.to_pandas(), LOG.iter_slices(50)):
+        pc.write(table, tmp_path / "a.csv")
+        assert_frame_equal(pc.read(tmp_path / "a.csv").to_frame(), pc.read(LOG).to_frame())

@@ -133,3 +133,16 @@ def test_typed_times_become_utc():
         (1706709909.25, INSTANT + timedelta(seconds=0.25)),
     ]:
         assert pc.read({"user": [1], "item": [1], "time": [value]}).to_frame()["timestamp"][0] == expected
+
+
+@pytest.mark.parametrize("day", ["20240131", "45322", "1706659200", "2024013100"])
+def test_a_zero_among_dates_is_a_blank(times, day):
+    assert times(day, day, "0").to_list() == [datetime(2024, 1, 31)] * 2
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [("1706709909000", "1706709909"), ("20240131", "99991231"), ("2024-01-31", "24-01-31")]
+)
+def test_a_cell_in_another_unit_or_order_is_named(times, usual, odd):
+    with pytest.raises(pc.PenchantError, match=f"line 4: time is '{odd}'"):
+        times(usual, usual, odd)

@@ -85,6 +85,8 @@ class Reading:
     """The time column, or none."""
     encoding: str | None = None
     """Of text files that are not UTF-8, such as latin-1."""
+    table_encoding: str | None = None
+    """Of the item and user tables, if it differs."""
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     """Whether the log has a header, where its first line does not show that."""
     decimal: Literal[".", ","] | None = None

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from penchant.cli.arguments import ModelFile
+from penchant.cli.arguments import ModelFile, Reading
 from penchant.cli.output import Output
 
 
@@ -32,6 +32,7 @@ def predict(
     """
     import penchant as pc
 
+    Reading().protect([pairs], output.output)
     output.write(
         [
             pc.load(model).predict(

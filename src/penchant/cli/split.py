@@ -38,7 +38,7 @@ def split(
     for path in files:
         reading.protect([data], path)
     for path, part in files.items():
-        pc.write(part.to_frame(attributes=True).iter_slices(500_000), path)
+        pc.write(part, path)
         progress.note(f"Wrote {counted(len(part), 'row')} by {counted(part.n_users, 'user')} to {path}.")
     for train, test in splits:
         new_users = (train.log.user_ids.index(test.user_ids) < 0).sum()

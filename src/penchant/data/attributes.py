@@ -7,6 +7,7 @@ from penchant.data import roles
 from penchant.data.cells import typed
 from penchant.data.formulas import unguarded
 from penchant.data.ids import Ids, as_ids
+from penchant.data.layout import is_header, is_total
 from penchant.data.table import Table
 from penchant.errors import PenchantError, counted
 
@@ -16,12 +17,17 @@ def read_attributes(table: Table, role: str, in_log: str | None) -> tuple[pl.Dat
     key, id_name, is_text = roles.key_column(table, role, in_log), f"{role}_id", table.separator is not None
     frame = table.select()
     frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if frame[key].dtype == pl.String:
+        is_last = np.arange(frame.height) == frame.height - 1
+        frame = frame.filter(
+            ~(is_header(frame[key], key) | (is_total(frame[key]) & pl.Series(is_last))).fill_null(False)
+        )
     ids = as_ids(
         unguarded(frame[key], is_id=True) if is_text else frame[key], f"The column {key} of {table.name}"
     )
     if ids.null_count() == len(ids):
         raise PenchantError(f"The column {key} of {table.name} holds no ids.")
-    columns = [typed(column, is_text) for column in frame if column.name not in (key, id_name)]
+    columns = [typed(column, table) for column in frame if column.name not in (key, id_name)]
     columns = [
         column
         for column in columns

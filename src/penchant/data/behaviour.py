@@ -1,9 +1,9 @@
 """Turning behaviour into weights: a rule for what counts as a like, and a weight for each event type."""
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -44,35 +44,37 @@ class Behaviour:
         """The column names that the user gave."""
         return [*(parse_rule(self.prefer).columns if self.prefer is not None else ()), str(self.event or "")]
 
-    def weights(self, table: Table) -> tuple[NDArray[np.float32], list[str], list[str]]:
-        """A weight for each row, NaN for a blank event type; the columns used; and notes."""
-        factors: list[NDArray[Any]] = []
-        used, notes = [], []
+    def columns(self, table: Table) -> list[str]:
+        """The columns that it reads."""
+        in_rule = parse_rule(self.prefer).columns if self.prefer is not None else []
+        return [roles.named(table, name) for name in in_rule] + (
+            [] if self.event_weights is None else [self._event_column(table)]
+        )
+
+    def weights(self, table: Table, rows: NDArray[np.bool_]) -> tuple[NDArray[np.float32], list[str]]:
+        """A weight for each row, NaN for a blank event type; and notes. Only the marked `rows` are judged."""
+
+        @functools.cache
+        def cells(name: str) -> Coded:
+            coded = Coded.of(fetch(table, {"attribute": roles.named(table, name)})["attribute"])
+            return Coded(coded.codes, coded.keep(rows).only_used().alias(name))
+
+        def test(condition: Condition) -> NDArray[np.bool_]:
+            coded = cells(condition.column)
+            return condition.holds(typed(coded.labels, table))[coded.codes]
+
+        weights, notes = np.ones(len(rows), np.float32), []
         if self.prefer is not None:
-            rule = parse_rule(self.prefer)
-            used = [roles.named(table, name) for name in rule.columns]
-            cells = {name: _coded(table, column) for name, column in zip(rule.columns, used, strict=True)}
-
-            def test(condition: Condition) -> NDArray[np.bool_]:
-                coded = cells[condition.column]
-                return condition.holds(typed(coded.labels.alias(condition.column)))[coded.codes]
-
-            factors.append(rule.holds(test))
-            notes.append(
-                f"{factors[0].sum():,} rows meet the rule {self.prefer}; the others "
-                "count as seen and not liked."
-            )
-            if not factors[0].any():
+            weights *= parse_rule(self.prefer).holds(test)
+            if not (meeting := np.count_nonzero(weights[rows])):
                 raise PenchantError(f"No row of {table.name} meets the rule {self.prefer}.")
+            notes.append(f"{meeting:,} rows meet the rule {self.prefer}; the others are seen and not liked.")
         if self.event_weights is not None:
-            used.append(self._event_column(table))
-            factors.append(self._by_type(_coded(table, used[-1]), used[-1]))
-            notes.append(
-                f"Weights by {used[-1]}: "
-                + ", ".join(f"{kind} {weight:g}" for kind, weight in self.event_weights.items())
-                + "."
-            )
-        return np.prod(factors, axis=0, dtype=np.float32), used, notes
+            column = self._event_column(table)
+            weights *= self._by_type(cells(column), column)
+            given = ", ".join(f"{kind} {weight:g}" for kind, weight in self.event_weights.items())
+            notes.append(f"Weights by {column}: {given}.")
+        return weights, notes
 
     def _event_column(self, table: Table) -> str:
         found = event_columns(table) if self.event is None else [roles.named(table, self.event)]
@@ -85,19 +87,10 @@ class Behaviour:
 
     def _by_type(self, events: Coded, column: str) -> NDArray[np.float32]:
         weight_of = {kind.strip().lower(): weight for kind, weight in (self.event_weights or {}).items()}
-        kinds = (
-            events.labels.cast(pl.String)
-            .str.strip_chars()
-            .str.to_lowercase()
-            .replace(["", column.lower()], None)
-        )
+        kinds = events.labels.cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
         if missing := sorted(set(kinds.filter(events.used()).drop_nulls()) - weight_of.keys()):
             raise PenchantError(
                 f"No weight was given for the {column} {listed(missing)}. Give each type one; "
                 "0 counts as seen and not liked, and a negative weight cancels earlier events."
             )
         return np.array([weight_of.get(kind, np.nan) for kind in kinds], np.float32)[events.codes]
-
-
-def _coded(table: Table, column: str) -> Coded:
-    return Coded.of(fetch(table, {"attribute": column})["attribute"])

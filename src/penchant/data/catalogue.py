@@ -12,6 +12,7 @@ from penchant.data.cells import typed
 from penchant.data.coding import Coded
 from penchant.data.ids import Ids
 from penchant.data.log import Log
+from penchant.data.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +38,9 @@ class Catalogue:
         return log, items.hstack(usual)
 
 
-def tidied(coded: Coded, name: str, from_text_file: bool) -> Coded:
+def tidied(coded: Coded, name: str, table: Table) -> Coded:
     """With its labels typed, and those that differed only in spacing made one."""
-    labels = typed(coded.labels.alias(name), from_text_file)
+    labels = typed(coded.only_used().alias(name), table)
     ranks = labels.rank("dense").fill_null(0).to_numpy().astype(np.int32)
     first_of_rank = np.full(ranks.max(initial=0) + 1, -1)
     first_of_rank[ranks] = np.arange(len(ranks))

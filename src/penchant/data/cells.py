@@ -6,46 +6,56 @@ import polars as pl
 
 from penchant.data.formulas import unguarded
 from penchant.data.ids import PLAIN_NUMBER
-from penchant.data.numbers import readings
+from penchant.data.numbers import readings, unclear_mark
 from penchant.data.roles import plain, title_column
+from penchant.data.table import Table
+from penchant.errors import quoted
 
-TRUTH = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+TRUTH = {"true": True, "yes": True, "y": True, "t": True, "false": False, "no": False, "n": False, "f": False}
 
 _PLURAL = re.compile(r".*(genres|tags|categories|keywords|labels|topics|actors|authors|colou?rs)")
 _QUOTED_OR_BARE = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]][^,\[\]]*"""
 
 
-def typed(column: pl.Series, from_text_file: bool = False) -> pl.Series:
+def typed(column: pl.Series, table: Table) -> pl.Series:
     """A text column as the one type that all its cells have. Other columns stay as they are."""
     if column.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum):
         return column.fill_nan(None) if column.dtype.is_float() else column
     text = column.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)
-    if from_text_file:
+    if table.separator is not None:
         text = unguarded(text, is_id=False)
     if text.null_count() == len(text) or title_column([text.name]):
         return text
     first_cells = text.drop_nulls().head(100)  # enough to rule most types out
-    for convert in (_booleans, _numbers, _bracketed_lists):
+    for convert in (_booleans, _bracketed_lists):
         if convert(first_cells) is not None and (converted := convert(text)) is not None:
             return converted.alias(column.name)
+    if _number_readings(first_cells, table) and (numbers := _number_readings(text, table)):
+        if not numbers[0].equals(numbers[-1]):
+            example = text.filter(numbers[0] != numbers[-1])[0]
+            raise unclear_mark(f"{table.name}: {text.name} holds {quoted(example)}")
+        return numbers[0].alias(column.name)
     return _separated_lists(text)
 
 
 def _booleans(text: pl.Series) -> pl.Series | None:
     truth = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Boolean)
-    return truth if truth.null_count() == text.null_count() else None
+    is_initial = (
+        truth.drop_nulls().n_unique() == 1 and text.str.len_chars().max() == 1
+    )  # such as F for female
+    return truth if truth.null_count() == text.null_count() and not is_initial else None
 
 
-def _numbers(text: pl.Series) -> pl.Series | None:
+def _number_readings(text: pl.Series, table: Table) -> list[pl.Series]:
+    """The column as numbers, for each decimal mark that reads all of it."""
     if text.str.contains(r"^(0\d|\+|\d{16})").any():  # a postcode, a phone number or a barcode
-        return None
+        return []
     blank, by_mark = readings(text)
     if text.filter(~blank).str.contains(f"^{PLAIN_NUMBER}$").all():
-        return text.cast(pl.Int64, strict=False)
-    complete = [
-        numbers.fill_nan(None) for numbers in by_mark.values() if (numbers.is_not_null() | blank).all()
-    ]
-    return complete[0] if complete else None
+        return [text.cast(pl.Int64, strict=False)]
+    is_plain_csv = table.separator in (",", None) and not text.str.contains(",", literal=True).any()
+    marks = table.decimal or ("." if is_plain_csv else ".,")
+    return [by_mark[mark].fill_nan(None) for mark in marks if (by_mark[mark].is_not_null() | blank).all()]
 
 
 def _bracketed_lists(text: pl.Series) -> pl.Series | None:

@@ -1,8 +1,7 @@
 """From a table to a clean log, with an account of each row that is left out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,26 +10,29 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data import pairs
 from penchant.data.account import Account
+from penchant.data.behaviour import Behaviour
 from penchant.data.coding import Coded
 from penchant.data.fetching import fetch
 from penchant.data.formulas import unguarded
-from penchant.data.ids import PLAIN_NUMBER
+from penchant.data.ids import PLAIN_NUMBER, Ids
+from penchant.data.layout import is_header, is_total
 from penchant.data.log import Log, kept_of
 from penchant.data.numbers import MISSING, parse_numbers
+from penchant.data.sparse import count_each
 from penchant.data.table import Table
 from penchant.data.times import EPOCH_UNITS, parse_times
 from penchant.errors import PenchantError, counted
 
 _ENOUGH_TO_TELL = 20  # distinct ids, to tell that "NULL" is not one of them
 _SCIENTIFIC = r"^\d[.,]\d+[eE]\+\d+$"
-_LONG_CODE = 16  # characters, as in UUIDs and hashes
+_COULD_BE_NAMES = ["na", "null", "none", "nat", "guest", "anonymous", "unknown", "undefined"]
+_RAREST_TYPO = 1_000  # a rating off the scale is a slip only if it is rarer than one in this many
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """What the user said about how numbers and times are written. None leaves it to the cells."""
+    """What the user said about how times are written. None leaves it to the cells."""
 
-    decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     time_format: str | None = None
 
@@ -67,16 +69,19 @@ def _blank(coded: Coded) -> NDArray[np.bool_]:
         return _rows_with(coded, coded.labels.is_null())
     text = _text(coded)
     blank = (text == "").fill_null(True)
-    marker = text.str.to_lowercase().is_in(MISSING).fill_null(True)
-    others = text.filter(~marker)
-    if len(others) < _ENOUGH_TO_TELL:
-        marker &= blank | ~text.str.to_lowercase().is_in(["na", "null", "none", "nat"])
-    if (marker & ~blank).any() and len(others):
-        # "NA" can be somebody's name, but not among ids that are all numbers or all long codes.
-        lengths = others.str.len_bytes()
-        all_codes = lengths.n_unique() == 1 and lengths[0] >= _LONG_CODE
-        if all_codes or others.str.contains(rf"^{PLAIN_NUMBER}(\.0)?$").all():
-            blank = marker
+    lower = text.str.to_lowercase()
+    marker = (lower.is_in(MISSING + _COULD_BE_NAMES) | lower.str.contains(r"^#[a-z/0]+[!?]$")) & ~blank
+    others = text.filter(~(marker | blank))
+    if marker.any() and len(others):
+        # "NA" can be somebody's name. But not among many numbers, nor as the busiest of many ids.
+        among_numbers = others.str.contains(rf"^{PLAIN_NUMBER}(\.0)?$").all()
+        if len(others) < _ENOUGH_TO_TELL:
+            return _rows_with(coded, blank | (marker & ~lower.is_in(_COULD_BE_NAMES) & among_numbers))
+        counts = pl.Series(count_each(coded.codes, len(text)))
+        is_busiest = counts > counts.filter(~(marker | blank)).max()
+        blank |= marker & (
+            is_busiest | (among_numbers & lower.is_in(MISSING)) | ~lower.is_in(_COULD_BE_NAMES)
+        )
     return _rows_with(coded, blank)
 
 
@@ -85,11 +90,13 @@ def _drop_non_rows(sieve: _Sieve, users: Coded, items: Coded, roles: Mapping[str
     no_user, no_item = _blank(users), _blank(items)
     sieve.drop("empty", no_user & no_item)
     user_text, item_text = _text(users), _text(items)
-    header = _rows_with(users, user_text == roles["user"]) & _rows_with(items, item_text == roles["item"])
+    header = _rows_with(users, is_header(user_text, roles["user"])) & _rows_with(
+        items, is_header(item_text, roles["item"])
+    )
     sieve.drop("the header again", header)
     last = len(sieve.kept) - 1 - int(np.argmax(sieve.kept[::-1]))
     for coded, text in ((users, user_text), (items, item_text)):
-        totals = _rows_with(coded, text.str.contains(r"(?i)^(grand )?totals?:?$"))
+        totals = _rows_with(coded, is_total(text))
         if totals[last] and np.count_nonzero(totals) == 1:
             sieve.drop("a line of totals", totals)
     sieve.laid_out = ~sieve.kept
@@ -103,34 +110,50 @@ def coded_ids(column: pl.Series, table: Table) -> Coded:
     return Coded(coded.codes, unguarded(coded.labels, is_id=True)) if is_guarded else coded
 
 
-def _read_numbers(column: pl.Series, sieve: _Sieve, table: Table, spelling: Spelling) -> NDArray[np.float32]:
+def _read_numbers(column: pl.Series, sieve: _Sieve, table: Table) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):  # too large for float32 is infinite, and is dropped as such
-        return parse_numbers(column, sieve.kept, spelling.decimal, table.place).astype(np.float32, copy=False)
+        return parse_numbers(column, sieve.kept, table.decimal, table.place).astype(np.float32, copy=False)
 
 
 def _read_feedback(
-    columns: dict[str, pl.Series],
-    behaviour: NDArray[np.float32] | None,
-    sieve: _Sieve,
-    table: Table,
-    spelling: Spelling,
+    columns: dict[str, pl.Series], behaviour: Behaviour, sieve: _Sieve, table: Table
 ) -> dict[str, NDArray[np.float32]]:
     """The ratings and the weights. Rows that lack the one that models learn from are dropped."""
     numbers: dict[str, NDArray[np.float32]] = {
-        role: _read_numbers(columns.pop(role), sieve, table, spelling)
+        role: _read_numbers(columns.pop(role), sieve, table)
         for role in ("rating", "weight")
         if role in columns
     }
-    if behaviour is not None:
-        sieve.drop("no event type", np.isnan(behaviour))
+    if behaviour:
+        weights, notes = behaviour.weights(table, sieve.kept)
+        sieve.account = sieve.account.noting(*notes)
+        sieve.drop("no event type", np.isnan(weights))
         quantity = numbers.get("weight", np.float32(1))  # a view has no quantity, and is one view
-        numbers["weight"] = behaviour * np.where(np.isnan(quantity), np.float32(1), quantity)
+        quantity = np.where(np.isnan(quantity), np.float32(1), quantity)
+        numbers["weight"] = weights * np.where(
+            weights < 0, np.abs(quantity), quantity
+        )  # a refund of −1 is one refund
     if len(numbers) > 1 and not np.isfinite(numbers["rating"][sieve.kept]).any():
         sieve.account = sieve.account.noting("The rating column is empty, and was not used.")
         del numbers["rating"]
     for role in list(numbers)[:1]:
         sieve.drop(f"a blank or infinite {role}", ~np.isfinite(numbers[role]))
+    if "rating" in numbers and sieve.kept.any():
+        _drop_slips(numbers["rating"], sieve)
     return numbers
+
+
+def _drop_slips(ratings: NDArray[np.float32], sieve: _Sieve) -> None:
+    """One 45 among stars would stretch the scale, and leave nothing liked."""
+    step = len(ratings) // 20_000 + 1
+    sample = ratings[::step][sieve.kept[::step]]
+    if len(sample) < _RAREST_TYPO:
+        return
+    top = np.quantile(sample, 1 - 1 / _RAREST_TYPO, method="lower")
+    if top > 0 and 4 <= len(np.unique(sample[sample <= top])) <= 21:
+        above = ratings[(ratings > top) & sieve.kept]
+        if len(above) and above.min() > 2 * top:  # counts, unlike stars, have no such gap
+            sieve.drop(f"a rating far above the scale's top of {top:g}, such as {above[0]:g}", ratings > top)
 
 
 def _read_times(
@@ -147,21 +170,32 @@ def _read_times(
     return (times.nanoseconds.fill_null(0) if times.nanoseconds.has_nulls() else times.nanoseconds).to_numpy()
 
 
-def clean_log(
-    table: Table, roles: Mapping[str, str], spelling: Spelling, weights: NDArray[np.float32] | None = None
-) -> tuple[Log, NDArray[np.bool_], Account]:
-    """The table's usable rows, which rows those are, and the account.
+def _doubts(ids: Ids, noun: str) -> Iterator[str]:
+    """Notes on ids that another program seems to have respelt."""
+    if ids.numeric:
+        return
+    if len(rounded := ids.values.filter(ids.values.str.contains(_SCIENTIFIC))):
+        yield (
+            f"{counted(len(rounded), noun + ' id')}, such as {rounded[0]}, may have been rounded by a "
+            "spreadsheet, which makes different ids equal. Export that column as text."
+        )
+    pointed = ids.values.filter(ids.values.str.ends_with(".0"))
+    if len(twins := pointed.filter(pointed.str.strip_suffix(".0").is_in(ids.values.implode()))):
+        yield f"Ids such as {twins[0][:-2]} and {twins[0]} count as two {noun}s ({len(twins):,} such pairs)."
 
-    `weights`, with one value for each row of the table, multiplies any weight column.
-    """
-    as_text = ("rating", "weight") * (spelling.decimal == ",")
+
+def clean_log(
+    table: Table, roles: Mapping[str, str], spelling: Spelling, behaviour: Behaviour
+) -> tuple[Log, NDArray[np.bool_], Account]:
+    """The table's usable rows, which rows those are, and the account."""
+    as_text = ("rating", "weight") * (table.decimal == ",")
     as_text += ("time",) * (spelling.time_format not in (None, *EPOCH_UNITS))
     columns = fetch(table, roles, as_text)
     users, items = (coded_ids(columns.pop(role), table) for role in ("user", "item"))
     sieve = _Sieve(Account(table.name, len(users.codes), dict(roles), notes=table.notes))
     _drop_non_rows(sieve, users, items, roles)
 
-    numbers = _read_feedback(columns, weights, sieve, table, spelling)
+    numbers = _read_feedback(columns, behaviour, sieve, table)
     times = _read_times(columns.pop("time"), sieve, table, spelling) if "time" in columns else None
 
     kept = sieve.kept
@@ -182,12 +216,7 @@ def clean_log(
         [(users, "user"), (items, "item")],
     )
     del users, items
-    for noun, ids in (("user", user_ids), ("item", item_ids)):
-        if not ids.numeric and len(rounded := ids.values.filter(ids.values.str.contains(_SCIENTIFIC))):
-            sieve.account = sieve.account.noting(
-                f"{counted(len(rounded), noun + ' id')}, such as {rounded[0]}, may have been rounded by a "
-                "spreadsheet, which makes different ids equal. Export that column as text."
-            )
+    sieve.account = sieve.account.noting(*_doubts(user_ids, "user"), *_doubts(item_ids, "item"))
     log = Log(
         user_indices,
         item_indices,

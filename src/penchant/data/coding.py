@@ -54,6 +54,14 @@ class Coded:
         used[self.codes] = True
         return used
 
+    def only_used(self) -> pl.Series:
+        """The labels, with those that no row holds made blank."""
+        return (
+            self.labels.clone().scatter(np.flatnonzero(~self.used()), None)
+            if not self.labels.dtype.is_nested()
+            else self.labels
+        )
+
     def indexed(self, where: str) -> tuple[NDArray[np.int32], Ids]:
         """Each row's index among the sorted ids that occur. No row may be blank."""
         used = self.used()

@@ -4,7 +4,6 @@ Polars reads the file. Where it would fail, as on a stray quote, the standard li
 reader gets a turn, and either reads the file or names the line at fault.
 """
 
-import codecs
 import csv
 import io
 import itertools
@@ -13,18 +12,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from penchant import parallel
 from penchant.data import limits
 from penchant.data.layout import Hints, Layout, find_layout, usual_width
 from penchant.data.limits import Content
+from penchant.data.quoting import quotes_are_regular
 from penchant.data.table import OVERFLOW, Table
 from penchant.errors import PenchantError, quoted
 
 _COLONS = "\x1f"  # stands in for "::", since readers take one character
 _SEPARATORS = (_COLONS, "\t", ";", ",", "|")
+_LONE_RETURN = re.compile(rb"\r(?=[^\n])")
 _SAMPLE_LINES = 200
 _ROWS_PER_BATCH = 100_000
 
@@ -37,11 +36,14 @@ def decoded(name: str, content: Content, encoding: str | None) -> str:
             f"There is no encoding {quoted(encoding)}. Give one such as latin-1, cp1252 or utf-16."
         ) from None
     except UnicodeError as error:
-        line = content[: getattr(error, "start", 0)].count(b"\n") + 1
-        raise PenchantError(
-            f"{name}, line {line} is not {encoding or 'UTF-8'} text. Name the file's encoding with "
-            "--encoding (encoding= in Python), such as latin-1, cp1252 or utf-16."
-        ) from None
+        raise _not_text(name, content[: getattr(error, "start", 0)].count(b"\n") + 1, encoding) from None
+
+
+def _not_text(name: str, line: int, encoding: str | None) -> PenchantError:
+    return PenchantError(
+        f"{name}, line {line} is not {encoding or 'UTF-8'} text. Name the file's encoding with "
+        "--encoding (encoding= in Python), such as latin-1, cp1252 or utf-16."
+    )
 
 
 def _records(
@@ -89,18 +91,15 @@ def _sniff(sample: str, hints: Hints) -> tuple[str, Layout, int]:
 
 def open_text(name: str, content: Content, path: Path | None, hints: Hints) -> Table:
     """`content` is UTF-8, and `path` is the file if Polars can map them from there itself."""
-    start = content[: limits.LONGEST_LINE]
-    line_end = b"\r" if start.count(b"\r") > 0 == start.count(b"\n") else b"\n"
-    limits.check_lines(name, content, line_end)
-    lines = content[: 2 * limits.LONGEST_LINE].split(line_end, _SAMPLE_LINES)
-    sample = decoded(
-        name,
-        line_end.join(lines[:-1] if len(content) > 2 * limits.LONGEST_LINE else lines[:_SAMPLE_LINES]),
-        None,
-    )
-    limits.check_columns(
-        name, max(sample.partition(line_end.decode())[0].count(mark) + 1 for mark in _SEPARATORS)
-    )
+    if _LONE_RETURN.search(content[: limits.LONGEST_LINE]):
+        content, path = _LONE_RETURN.sub(b"\n", content), None
+    limits.check_lines(name, content)
+    lines = content[: 2 * limits.LONGEST_LINE].split(b"\n", _SAMPLE_LINES)
+    whole_lines = lines[:-1] if len(content) > 2 * limits.LONGEST_LINE else lines[:_SAMPLE_LINES]
+    sample = decoded(name, b"\n".join(whole_lines), None)
+    if lines[0].count(0) > len(lines[0]) / 3:  # as UTF-16 has, which passes for UTF-8
+        raise _not_text(name, 1, None)
+    limits.check_columns(name, max(sample.partition("\n")[0].count(mark) + 1 for mark in _SEPARATORS))
     # Excel's line that names the separator is a title like any other, once it cannot be split.
     separator, layout, skipped = _sniff(re.sub(r'^"?sep=."?', "sep", sample), hints)
     limits.check_columns(name, len(layout.columns))
@@ -114,7 +113,7 @@ def open_text(name: str, content: Content, path: Path | None, hints: Hints) -> T
 
     has_quotes = separator != _COLONS and content.find(b'"', 0) >= 0
     is_padded = separator == " " and re.search("  |^ ", sample, re.MULTILINE)
-    if is_padded or (has_quotes and not _quotes_are_regular(content, separator)):
+    if is_padded or (has_quotes and not quotes_are_regular(name, content, separator, len(layout.columns))):
         rows = leniently()
     else:
         rows = pl.scan_csv(
@@ -124,29 +123,12 @@ def open_text(name: str, content: Content, path: Path | None, hints: Hints) -> T
             schema=dict.fromkeys([*layout.columns, OVERFLOW], pl.String),
             separator=separator,
             quote_char='"' if has_quotes else None,
-            eol_char=line_end.decode(),
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
             glob=False,
         )
     return Table(name, rows, layout.has_header, skipped + 1, separator, layout.notes(name), leniently)
-
-
-def _quotes_are_regular(content: Content, separator: str) -> bool:
-    """Whether quotes come in pairs around whole cells. If they do not, Polars may lose rows."""
-    text = np.frombuffer(content, np.uint8, offset=3 if content[:3] == codecs.BOM_UTF8 else 0)
-    borders = np.zeros(256, bool)
-    borders[list(f'{separator}\r\n"'.encode())] = True
-    seen = 0
-    for start, stop in parallel.spans(len(text), 1 << 20):
-        quotes = np.flatnonzero(text[start:stop] == ord('"')) + start
-        opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
-        outside = np.concatenate([text.take(opening - 1, mode="clip"), text.take(closing + 1, mode="clip")])
-        if not borders[outside].all():
-            return False
-        seen += len(quotes)
-    return seen % 2 == 0
 
 
 def _read_leniently(name: str, text: str, separator: str, columns: list[str], skipped: int) -> pl.DataFrame:

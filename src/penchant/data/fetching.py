@@ -22,7 +22,7 @@ def _quick(role: str, text: pl.Expr, table: Table) -> pl.Expr | None:
     if role == "time":
         return text.cast(pl.Int64, strict=False)
     if (
-        role == "weight" and table.separator != "," and table.decimal is None
+        role == "weight" and table.separator != "," and table.decimal != "."
     ):  # where 1.200 may be twelve hundred
         return pl.when(text.str.slice(-4, 1) != ".").then(text.cast(pl.Float32, strict=False))
     if role in ("rating", "weight"):

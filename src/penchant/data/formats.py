@@ -13,6 +13,7 @@ from penchant.data import limits
 from penchant.data.delimited import decoded, open_text
 from penchant.data.layout import Hints, find_layout
 from penchant.data.limits import Content
+from penchant.data.roles import candidates
 from penchant.data.table import Table, joined
 from penchant.errors import PenchantError, listed, no_such
 
@@ -115,7 +116,7 @@ def _json(name: str, content: Content, path: Path | None, is_array: bool) -> Tab
         return Table(
             name, pl.read_json(decoded(name, content, None).encode(), infer_schema_length=None).lazy()
         )
-    limits.check_lines(name, content, b"\n")
+    limits.check_lines(name, content)
     try:
         rows = lines(_JSON_SAMPLE if len(content) > 1 << 26 else None)
     except pl.exceptions.PolarsError:
@@ -146,7 +147,7 @@ def _workbook(name: str, content: bytes, hints: Hints, sheet: str | None) -> Tab
     """The named sheet; otherwise the first with usual column names, and any with the same columns."""
     import fastexcel
 
-    tables: list[tuple[bool, Table]] = []
+    tables: list[tuple[tuple[bool, bool], Table]] = []
     try:
         book = fastexcel.read_excel(content)
         if sheet is not None and sheet not in book.sheet_names:
@@ -167,7 +168,8 @@ def _workbook(name: str, content: bytes, hints: Hints, sheet: str | None) -> Tab
                     notes=layout.notes(label),
                     decimal=".",
                 )
-                tables.append((layout.known_names > 1, table))
+                is_log = all(candidates(role, layout.columns) for role in ("user", "item"))
+                tables.append(((layout.known_names > 1, is_log == hints.is_log), table))
     except fastexcel.FastExcelError as error:
         raise PenchantError(f"Cannot read {name}: {str(error).splitlines()[0]}.") from error
     if not tables:

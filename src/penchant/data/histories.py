@@ -24,7 +24,13 @@ class Scale:
     def of(cls, ratings: NDArray[np.float32], liked: float | None = None) -> "Scale":
         low, high = float(ratings.min()), float(ratings.max())
         if liked is None:
-            liked = max(low + _LIKED_SHARE_OF_SCALE * (high - low), 0.0)
+            # Ratings that have had their means taken off are on no scale: a like is one above the mean.
+            is_centred = (
+                low < 0
+                and abs(ratings.mean(dtype=np.float64)) < 1e-6 * high
+                and len(np.unique(ratings[:10_000])) > 21
+            )
+            liked = 0.0 if is_centred else max(low + _LIKED_SHARE_OF_SCALE * (high - low), 0.0)
         # Ratings are float32, so 0.7 on a scale of 0 to 1 has to meet a float32 threshold.
         return cls(low, high, float(str(np.float32(liked))))
 

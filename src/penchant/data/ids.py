@@ -48,6 +48,10 @@ class Ids:
     def _choices(self) -> pl.Enum:
         return pl.Enum(self.values)
 
+    @functools.cached_property
+    def _has_points(self) -> bool:
+        return any(value.endswith(".0") for value in self.values.head(_FEW).to_list())
+
     def take(self, indices: NDArray[np.integer], name: str) -> pl.Series:
         """The ids at `indices`, as a column called `name`."""
         if self.numeric:
@@ -93,7 +97,10 @@ class Ids:
             position = int(self._numbers.searchsorted(key))
         else:
             position = bisect.bisect_left(self.values, key)
-        return position if position < len(self) and self.values[position] == key else UNKNOWN
+        if position < len(self) and self.values[position] == key:
+            return position
+        # Beside a word such as "guest", the ids that pandas wrote as 17850.0 stay text.
+        return self._index(f"{key}.0") if isinstance(key, str) and key.isdecimal() else UNKNOWN
 
     def _as_mine(self, given: "list[Any] | pl.Series") -> pl.Series:
         """The asked ids as a column: of this table's type where they all fit it, else text."""
@@ -114,7 +121,10 @@ class Ids:
     def _indices(self, column: pl.Series) -> NDArray[np.int32]:
         if not self.numeric:
             codes = column.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
-            return np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
+            indices = np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
+            if self._has_points and len(missed := np.flatnonzero(indices == UNKNOWN)):
+                indices[missed] = [self._index(value) for value in column[missed].to_list()]
+            return indices
         if column.dtype != pl.Int64 or column.has_nulls() or not len(self):
             values = column.to_list()
             distinct = {value: self._index(value) for value in set(values)}

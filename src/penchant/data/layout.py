@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
 
 from penchant.data.roles import is_known_name, plain
 
@@ -21,6 +24,8 @@ class Hints:
     header: bool | None = None
     names: Collection[str] = ()
     """Column names that they gave, which help to find the header."""
+    decimal: Literal[".", ","] | None = None
+    is_log: bool = True
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,16 @@ def _known_names(rows: Sequence[Cells], position: int, given: Collection[str]) -
     """How many of a row's cells are usual column names; 0 if it reads like data all the same."""
     row = rows[position]
     known = [n for n, cell in enumerate(row) if cell and (plain(cell) in given or is_known_name(cell))]
+    numbers = [n for n, cell in enumerate(row) if _NUMBER_OR_DATE.fullmatch(cell)]
+    if numbers and any(
+        len(above) == len(row) and _NUMBER_OR_DATE.fullmatch(above[numbers[0]]) for above in rows[:position]
+    ):
+        return 0
     if len(known) == 1:
-        repeats = any(other[known[0] : known[0] + 1] == [row[known[0]]] for other in rows[position + 1 :])
+        repeats = any(
+            other != row and other[known[0] : known[0] + 1] == [row[known[0]]]
+            for other in rows[position + 1 :]
+        )
         is_label = _filled(row) <= 2 and any(
             _filled(other) > 2 or _has_digit(row[-1]) for other in rows[position:]
         )
@@ -86,7 +99,7 @@ def find_layout(rows: Sequence[Cells], hints: Hints) -> Layout:
     top = range(min(len(rows), _MOST_ROWS_ABOVE))
     known = [0 if hints.header is False else _known_names(rows, position, given) for position in top]
     if any(known):
-        start, has_header = known.index(max(known)), True
+        start, has_header = next(n for n in top if known[n] >= min(max(known), 2)), True
     else:
         # A title fills one cell; a line such as "Exported,today" is words, and shorter than the rest.
         in_table = [
@@ -109,3 +122,12 @@ def _distinct(names: Cells) -> list[str]:
         distinct.append(f"{name}_duplicated_{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return distinct
+
+
+def is_header(cells: pl.Series, name: str) -> pl.Series:
+    """Which cells repeat their column's name, as where files were joined end to end."""
+    return cells.str.strip_chars(' \ufeff"').str.to_lowercase() == name.lower()
+
+
+def is_total(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"(?i)^\s*(grand )?totals?:?\s*$")

@@ -15,13 +15,13 @@ ANY_PACKING_UP_TO = 128 << 20
 Content = bytes | mmap.mmap
 
 
-def check_lines(name: str, content: Content, line_end: bytes) -> None:
+def check_lines(name: str, content: Content) -> None:
     """Look for the last line end in each stretch of the limit's length, which reads almost nothing."""
     start = 0
     while start + LONGEST_LINE < len(content):
-        end = content.rfind(line_end, start, start + LONGEST_LINE + 1)
+        end = content.rfind(b"\n", start, start + LONGEST_LINE + 1)
         if end < 0:
-            line = content[:start].count(line_end) + 1
+            line = content[:start].count(b"\n") + 1
             raise PenchantError(
                 f"{name}, line {line} is longer than the limit of {LONGEST_LINE >> 20} MB. "
                 "Check that this is a table with one row on each line."

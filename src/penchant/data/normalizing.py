@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.ids import Ids
+from penchant.data.objects import as_frame
 from penchant.data.table import reading
 from penchant.errors import PenchantError
 from penchant.files import PathLike, write_bytes
@@ -66,7 +67,8 @@ class Normalizer:
 
     def invert(self, rated: Any) -> Any:
         """Back on the first scale: a data set's ratings, or a frame's `prediction` or `rating`."""
-        if isinstance(rated, pl.DataFrame):
+        if not hasattr(rated, "log") or hasattr(rated, "columns"):
+            rated = as_frame(rated)
             names = [name for name in ("prediction", "rating") if name in rated.columns]
             if not names or "user_id" not in rated.columns:
                 raise PenchantError("To be inverted, a table needs user_id, and prediction or rating.")

@@ -33,6 +33,13 @@ def readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
     return blank, {decimal: _read_with(text, decimal) for decimal in ".,"}
 
 
+def unclear_mark(found: str) -> PenchantError:
+    return PenchantError(
+        f"{found}, which may have a decimal mark or a thousands mark. Give the decimal mark with "
+        "--decimal . or --decimal , (decimal= in Python)."
+    )
+
+
 def parse_numbers(
     column: pl.Series, wanted: NDArray[np.bool_], decimal: str | None, place: Place
 ) -> NDArray[np.floating]:
@@ -60,10 +67,7 @@ def parse_numbers(
         decimal = min(unread, key=lambda mark: unread[mark].sum())
         disputed = matters & by_mark["."].ne_missing(by_mark[","]).to_numpy()
         if disputed.any() and not (unread["."] | unread[","]).any():
-            raise PenchantError(
-                f"{first(disputed)}, which may have a decimal mark or a thousands mark. Give the "
-                "decimal mark with --decimal . or --decimal , (decimal= in Python)."
-            )
+            raise unclear_mark(first(disputed))
     if unread[decimal].any():
         raise PenchantError(f"{first(unread[decimal])}, which is not a number. Mend or empty that cell.")
     return by_mark[decimal].to_numpy()[coded.codes]

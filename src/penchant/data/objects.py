@@ -1,10 +1,13 @@
 """Tables that are already in memory: frames of any library, sparse matrices, and lists of rows."""
 
+from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from penchant.data.roles import is_known_name
 from penchant.data.table import Table
 from penchant.errors import PenchantError
 
@@ -22,13 +25,27 @@ def open_object(source: Any) -> Table:
     if isinstance(source, pl.LazyFrame):
         return Table("The table", source)
     has_header = True
+    if isinstance(source, Iterator):
+        source = list(source)
     try:
         if hasattr(source, "iloc") and hasattr(source, "columns"):
             has_header = any(isinstance(name, str) for name in source.columns)
+            if not has_header and list(source.columns) != list(range(source.shape[1])):
+                raise PenchantError(
+                    "This frame has a column for each item. Give one row for each pair, as "
+                    "frame.stack().reset_index() does."
+                )
             frame = _from_pandas(source)
         elif isinstance(source, list | tuple | np.ndarray):
             has_header = len(source) > 0 and isinstance(source[0], dict)
-            frame = pl.DataFrame(source, orient="row", infer_schema_length=None, strict=False)
+            names = None
+            if (
+                len(source)
+                and not has_header
+                and sum(isinstance(cell, str) and is_known_name(cell) for cell in source[0]) > 1
+            ):
+                has_header, names, source = True, [str(cell) for cell in source[0]], source[1:]
+            frame = pl.DataFrame(source, names, orient="row", infer_schema_length=None, strict=False)
         else:
             frame = pl.DataFrame(source, strict=False)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
@@ -39,12 +56,20 @@ def open_object(source: Any) -> Table:
     return Table("The table", frame.lazy(), has_header)
 
 
+def as_frame(table: Any) -> pl.DataFrame:
+    return table if isinstance(table, pl.DataFrame) else open_object(table).select()
+
+
 def _from_pandas(frame: Any) -> pl.DataFrame:
     named_levels = [name for name in frame.index.names if name is not None and name not in frame]
     if named_levels:
         frame = frame.reset_index(named_levels)
     columns = []
     for name, column in frame.items():
+        if str(column.dtype).startswith("period"):
+            column = column.dt.to_timestamp()
+        elif column.dtype == object and isinstance(next(iter(column.dropna()), None), date):
+            column = column.map(str, na_action="ignore")  # or dates beside datetimes would lose the hours
         try:
             columns.append(pl.Series(str(name), column, nan_to_null=True))
         except (ImportError, TypeError, ValueError, OverflowError):

@@ -11,7 +11,7 @@ from penchant.data.dataset import Dataset
 from penchant.data.fetching import fetch
 from penchant.data.formulas import unguarded
 from penchant.data.ids import IdList
-from penchant.data.layout import Hints
+from penchant.data.layout import Hints, is_header
 from penchant.data.roles import Column
 from penchant.data.sources import open_table
 from penchant.data.times import NO_TIME, parse_times
@@ -38,7 +38,8 @@ def read_pairs(
     if isinstance(pairs, zip):
         pairs = list(pairs)
     if isinstance(pairs, list | tuple) and not any(isinstance(pair, dict) for pair in pairs[:1]):
-        if not all(isinstance(pair, list | tuple) and len(pair) >= 2 for pair in pairs):
+        are_columns = isinstance(pairs, tuple) and any(isinstance(pair, list) for pair in pairs)
+        if are_columns or not all(isinstance(pair, list | tuple) and len(pair) >= 2 for pair in pairs):
             raise PenchantError("Give pairs as [(user, item), ...], or as a table with those columns.")
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs], None
     names = [name for name in (user, item) if isinstance(name, str) and not name.isdecimal()]
@@ -51,7 +52,12 @@ def read_pairs(
     users, items, filled = columns["user"], columns["item"], np.ones(len(columns["user"]), bool)
     if table.first_line is not None:
         users, items = (ids if ids.dtype.is_integer() else _tidied(ids) for ids in (users, items))
-        filled = (users.is_not_null() | items.is_not_null()).to_numpy()
+        again = (
+            is_header(users.cast(pl.String), found["user"]).fill_null(False)
+            if users.dtype == pl.String
+            else False
+        )
+        filled = ((users.is_not_null() | items.is_not_null()) ^ again).to_numpy()
     times = None
     if "time" in columns:
         parsed = parse_times(columns["time"], filled, table.place, day_first, time_format)

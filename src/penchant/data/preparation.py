@@ -1,6 +1,7 @@
 """`penchant.prepare`: dropping rare users and items, and normalising ratings."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from penchant.data import pairs
 from penchant.data.dataset import Dataset
 from penchant.data.normalizing import Kind, Normalizer
+from penchant.data.reading import as_dataset
 from penchant.data.sparse import count_each
 from penchant.errors import PenchantError
 from penchant.options import Count, checked, public
@@ -15,7 +17,7 @@ from penchant.options import Count, checked, public
 
 @public
 def prepare(
-    data: Dataset,
+    data: Any,
     *,
     min_user: int = 1,
     min_item: int = 1,
@@ -31,6 +33,7 @@ def prepare(
         normalize: "mean" takes each user's mean off, and "minmax" maps the scale to 0 to 1. The result's
             `normalizer` is what was learnt; give it here to treat other data the same way.
     """
+    data = as_dataset(data)
     min_user, min_item = checked("min_user", min_user, Count), checked("min_item", min_item, Count)
     if min_user > 1 or min_item > 1:
         data = _without_rare(data, min_user, min_item, checked("one_pass", one_pass, bool))

@@ -43,6 +43,7 @@ def read(
     items: Any = None,
     users: Any = None,
     encoding: str | None = None,
+    table_encoding: str | None = None,
     header: bool | None = None,
     decimal: Literal[".", ","] | None = None,
     day_first: bool | None = None,
@@ -62,6 +63,7 @@ def read(
             strength of implicit feedback, and with neither each row is one event.
         items, users: Tables of attributes, in any form that `source` may have.
         encoding: Of text files. The default is UTF-8.
+        table_encoding: Of the item and user tables, if it differs.
         header: Whether the log has a header, where its first line does not show that.
         decimal: The decimal mark, where the numbers do not show it.
         day_first: Whether 01/02/2024 is in February, where the dates do not show that.
@@ -77,9 +79,7 @@ def read(
         }
     behaviour = Behaviour(prefer, event, checked("event_weights", event_weights, dict[str, float] | None))
     spelling = Spelling(
-        checked("decimal", decimal, Literal[".", ","] | None),
-        checked("day_first", day_first, bool | None),
-        checked("time_format", time_format, str | None),
+        checked("day_first", day_first, bool | None), checked("time_format", time_format, str | None)
     )
     liked = checked("liked", liked, float | None)
     if behaviour and rating is None:
@@ -92,7 +92,12 @@ def read(
         for name in (*asked.values(), *behaviour.names())
         if isinstance(name, str) and not name.isdecimal()
     ]
-    hints = Hints(checked("encoding", encoding, str | None), checked("header", header, bool | None), names)
+    hints = Hints(
+        checked("encoding", encoding, str | None),
+        checked("header", header, bool | None),
+        names,
+        checked("decimal", decimal, Literal[".", ","] | None),
+    )
     if isinstance(source, str) and source.lower().startswith(_MOVIELENS):
         from penchant.data.download import movielens_zip
 
@@ -105,7 +110,10 @@ def read(
         described: dict[str, Table | None] = {}
         for role, given in (("item", items), ("user", users)):
             if given is not None:
-                described[role] = open_description(given, replace(hints, header=None))
+                described[role] = open_description(
+                    given,
+                    replace(hints, header=None, is_log=False, encoding=table_encoding or hints.encoding),
+                )
             elif release:
                 described[role] = release.items() if role == "item" else release.users()
         if is_sparse_matrix(source):
@@ -128,11 +136,9 @@ def as_dataset(data: Any) -> Dataset:
 
 def _read_log(table: Table, asked: Mapping[str, Column], spelling: Spelling, behaviour: Behaviour) -> Dataset:
     """The log alone, with any item attributes that stand in its rows."""
-    weights, used, notes = behaviour.weights(table) if behaviour else (None, [], [])
+    used, notes = behaviour.columns(table), []
     columns = roles.assign(table, asked, taken=used)
-    log, kept, account = clean_log(
-        table, columns, replace(spelling, decimal=spelling.decimal or table.decimal), weights
-    )
+    log, kept, account = clean_log(table, columns, spelling, behaviour)
     spare = [name for name in table.columns if name not in (*columns.values(), *used)]
     in_log = _attributes_in_log(table, [name for name in spare if roles.is_item_attribute(name)], log, kept)
     if in_log:
@@ -152,10 +158,7 @@ def _read_log(table: Table, asked: Mapping[str, Column], spelling: Spelling, beh
 def _attributes_in_log(table: Table, names: list[str], log: Log, kept: NDArray[np.bool_]) -> dict[str, Coded]:
     """Those of the named columns that mostly follow the item, as a customer's name would not."""
     columns = fetch(table, {f"attribute {name}": name for name in names}).values() if names else ()
-    coded = {
-        column.name: tidied(Coded.of(column).keep(kept), column.name, table.separator is not None)
-        for column in columns
-    }
+    coded = {column.name: tidied(Coded.of(column).keep(kept), column.name, table) for column in columns}
     return {
         name: values
         for name, values in coded.items()

@@ -14,7 +14,7 @@ Column = str | int | bool | None
 _ID = "(id|ids|uuid|guid|no|nr|num|number|code|key|idx|index|hash)"
 _USER = "(user|customer|cust|client|member|visitor|reviewer|reader|listener|viewer|player|subscriber)"
 _ITEM = (
-    "(item|product|movie|film|book|article|artist|song|track|album|video|game|recipe|anime|show|"
+    "(item|lineitem|product|movie|film|book|article|artist|song|track|album|video|game|recipe|anime|show|"
     "business|course|post|news|content|listing|joke|venue|place|stock|sku|isbn|asin|ean|upc)"
 )
 _EVENT = (
@@ -33,7 +33,7 @@ _NAMES = {
     "item": (f"{_ITEM}{_ID}|iid|item|sku|isbn(10|13)?|asin", _ITEM, f"{_ITEM}(name|title)|title"),
     "rating": (f"({_ITEM}|user|star|review)?ratings?|stars", "(review)?score|overall|grade"),
     "weight": (
-        "weight|(order|item)?(quantity|qty)|units|strength|confidence|count|"
+        "weight|(order|item|lineitem)?(quantity|qty)|units|strength|confidence|count|"
         "(num|n)?(play|listen|click|view|purchase)(s|count)",
     ),
     "time": (
@@ -43,6 +43,7 @@ _NAMES = {
     ),
 }
 ROLES = tuple(_NAMES)
+_NO_HEADER = " If those are data, use --no-header (header=False)."
 
 _TITLE = f"{_ITEM}?(title|name|description)"
 _ATTRIBUTE = (
@@ -136,6 +137,8 @@ def assign(table: Table, asked: Mapping[str, Column], taken: Collection[str] = (
             raise PenchantError(
                 f"{table.name} has no {role} column. Its columns are {listed(table.columns)}. "
                 f"Name one with {_option(role)}."
+                + _NO_HEADER
+                * (table.first_line is not None and not any(map(is_known_name, table.columns)))
             )
     return {role: roles[role] for role in ROLES if role in roles}
 
@@ -157,7 +160,7 @@ def key_column(table: Table, role: str, in_log: str | None) -> str:
     if not table.has_header:
         return table.columns[0]
     like_log = [name for name in table.columns if in_log and plain(name) == plain(in_log)]
-    bare_id = [name for name in table.columns if plain(name) == "id"]
+    bare_id = [name for name in table.columns if re.fullmatch(_ID, plain(name))]
     usual = candidates(role, table.columns)
     sure = [name for name in usual if re.fullmatch(_NAMES[role][0], plain(name))]
     exact = [name for name in sure if plain(name) == f"{role}id"]

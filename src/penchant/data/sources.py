@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ def open_table(source: Any, hints: Hints = Hints(), may_be_empty: bool = False) 
         table = _open_stream("The input", source, hints)
     else:
         table = open_object(source)
+    table.decimal = table.decimal or hints.decimal
     limits.check_columns(table.name, len(table.columns))
     if not table.columns:
         raise PenchantError(f"{table.name} is empty.")
@@ -83,5 +85,5 @@ def _open_stream(name: str, stream: Any, hints: Hints) -> Table:
     with reading(name):
         content = stream.read()
         if isinstance(content, str):
-            return open_content(name, content.encode(), None, Hints(None, hints.header, hints.names))
+            return open_content(name, content.encode(), None, replace(hints, encoding=None))
         return open_content(name, content, None, hints)

@@ -69,6 +69,10 @@ class Summary(Profile):
         lines = [f"Read {shape} from {account.source}: {_roles(account)}."]
         if account.dropped:
             lines.append(f"Of {counted(account.rows_read, 'row')}, {'; '.join(_dropped(account))}.")
+        if self.ratings:
+            lines.append(
+                f"Ratings of {self.liked:g} and above count as liked: {self.liked_share:.0%} of them."
+            )
         return lines + self._notes()
 
     def _items(self) -> str:
@@ -98,6 +102,11 @@ class Summary(Profile):
 
     def _notes(self) -> list[str]:
         notes = list(self.account.notes)
+        if self.users >= 100 and self.rows_per_user.most > self.rows / 5:
+            notes.append(
+                f"One user has {self.rows_per_user.most / self.rows:.0%} of the rows. If "
+                "that id stands for guests, blank it."
+            )
         if self.returns:
             notes.append(
                 f"{counted(self.returns, 'row')} with a negative weight count as "

@@ -61,8 +61,8 @@ class Table:
     notes: tuple[str, ...] = ()
     recover: Callable[[], pl.LazyFrame] | None = None
     """A slower way to read the rows, for when `rows` fails. It may raise a better error instead."""
-    decimal: Literal["."] | None = None
-    """The decimal mark, where the format fixes it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the format or the user fixes it."""
     parts: Sequence["Table"] = field(default=())
 
     @functools.cached_property
@@ -123,12 +123,25 @@ def joined(name: str, tables: Sequence[Table]) -> Table:
                 f"{listed(first.columns)}. Files read together need the same columns."
             )
 
-    def stacked(rows_of: Callable[[Table], pl.LazyFrame]) -> pl.LazyFrame:
-        renamed = [
-            rows_of(part).rename({column: own_name[column.casefold()] for column in part.columns})
-            for part in parts
+    def all_match(part: Table, column: str, pattern: str) -> bool:
+        return part.head[column].dtype == pl.String and part.head[column].str.contains(pattern).all()
+
+    # pandas writes whole numbers as 17850.0 in just those files where the column has a blank.
+    is_whole = {
+        column.casefold() for part in parts for column in part.columns if all_match(part, column, r"^\d+$")
+    }
+
+    def alike(part: Table, rows: pl.LazyFrame) -> pl.LazyFrame:
+        pointed = [
+            column
+            for column in part.columns
+            if column.casefold() in is_whole and all_match(part, column, r"^\d+\.0$")
         ]
-        return pl.concat(renamed, how="diagonal_relaxed")
+        rows = rows.with_columns(part.column(column).str.replace(r"^(\d+)\.0$", "$1") for column in pointed)
+        return rows.rename({column: own_name[column.casefold()] for column in part.columns})
+
+    def stacked(rows_of: Callable[[Table], pl.LazyFrame]) -> pl.LazyFrame:
+        return pl.concat([alike(part, rows_of(part)) for part in parts], how="diagonal_relaxed")
 
     notes = (f"Read {len(parts)} tables as one: {listed([part.name for part in parts], 4)}.",)
     return Table(

@@ -18,6 +18,7 @@ NO_TIME = -(2**63)  # before any time that can be read
 _SPREADSHEET_1970 = 25_569  # a spreadsheet's serial number for 1970-01-01
 _SPREADSHEET_DAYS = range(29_221, 54_789)  # 1980 to 2049
 _MOST_SPELLINGS = 40
+_ORDER_BELOW = 10**8  # seconds, which is 1973
 
 # A spelling is a pattern, and the strptime format for it, from each of these lists in turn. Text is
 # matched in upper case, and {a} and {b} stand for the day and the month in the column's order.
@@ -31,6 +32,7 @@ _DATES = [
         (f"{_TWO}[{mark}]{_TWO}[{mark}]{year}", f"{{a}}{mark}{{b}}{mark}{code}")
         for mark in "-/."
         for year, code in _YEARS
+        if (mark, code) != ("-", "%y")  # 24-01-31 may as well start with the year
     ],
     *[
         (f"{_TWO}{mark}{month}{mark}{year}", f"%d{mark}{name}{mark}{code}")
@@ -93,6 +95,13 @@ def parse_times(
         cells = _tidied(cells.cast(pl.String))
     elif cells.dtype.is_float():
         cells = cells.fill_nan(None)
+    if (
+        cells.dtype.is_numeric()
+        and cells.min() == 0
+        and not cells.cast(pl.Float64).is_between(1, _SPREADSHEET_DAYS.start).any()
+        and cells.max() != 0
+    ):
+        cells = cells.replace(0, None)  # among dates, 0 stands for none
     if cells.null_count() == len(cells):
         return Times(pl.Series(dtype=pl.Int64).extend_constant(None, len(cells)))
 
@@ -138,9 +147,16 @@ def _scaled(counts: pl.Series, unit: int) -> pl.Series:
     """Whole numbers of a unit in nanoseconds; null where that would be out of range."""
     low, high = _EARLIEST // unit, _LATEST // unit
     if not low <= counts.min() <= counts.max() <= high:  # type: ignore[operator]
-        counts = counts.cast(pl.Int64, strict=False)
-        counts = _each(counts, pl.when(pl.first().is_between(low, high)).then(pl.first()))
+        counts = _between(counts.cast(pl.Int64, strict=False), low, high)
     return counts.cast(pl.Int64) * unit if unit > 1 else counts.cast(pl.Int64)
+
+
+def _between(counts: pl.Series, low: int, high: int) -> pl.Series:
+    return _each(counts, pl.when(pl.first().is_between(low, high)).then(pl.first()))
+
+
+def _mostly(sample: NDArray[np.integer], span: range) -> bool:
+    return bool(((sample >= span.start) & (sample < span.stop)).mean() > 0.7)
 
 
 def _from_numbers(cells: pl.Series, unit: str | None) -> Times:
@@ -148,24 +164,31 @@ def _from_numbers(cells: pl.Series, unit: str | None) -> Times:
     whole, fraction = _whole_and_fraction(cells)
     if whole.null_count() == len(whole):
         return Times(whole)
-    low, high = int(whole.min()), int(whole.max())  # type: ignore[arg-type]
-    if unit is None and fraction is None:
-        for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
-            if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
-                dates = _formatted(whole.cast(pl.String), spelling)
-                if dates.null_count() - whole.null_count() < len(whole) / 10:
-                    return Times(dates, "dates written as digits")
-    if unit is None and low in _SPREADSHEET_DAYS and high in _SPREADSHEET_DAYS:
-        times = (whole - _SPREADSHEET_1970) * DAY
+    sample = whole.drop_nulls().gather_every(len(whole) // 1_000 + 1).to_numpy()
+    typical, high = int(np.quantile(sample, 0.5, method="higher")), int(whole.max())  # type: ignore[arg-type]
+    if (
+        unit is None
+        and fraction is None
+        and (digits := len(str(typical))) in (8, 10, 12, 14)
+        and str(typical)[:2] in ("19", "20")
+    ):
+        dates = _formatted(whole.cast(pl.String) + "0" * (14 - digits), "%Y%m%d%H%M%S")
+        if dates.null_count() - whole.null_count() < len(whole) / 2:
+            return Times(dates, "dates written as digits")
+    if unit is None and typical in _SPREADSHEET_DAYS and _mostly(sample, _SPREADSHEET_DAYS):
+        times = _scaled(
+            _between(whole, _SPREADSHEET_DAYS.start, _SPREADSHEET_DAYS.stop) - _SPREADSHEET_1970, DAY
+        )
         if fraction is not None:  # a spreadsheet shows no more digits than a second needs
             times += (fraction * (DAY // SECOND)).round().cast(pl.Int64) * SECOND
         return Times(times, "spreadsheet dates")
-    typical = abs(np.median(whole.drop_nulls().gather_every(len(whole) // 1_000 + 1).to_numpy()))
-    unit = unit or next((name for name, size in EPOCH_UNITS.items() if typical * size < 1e20), "ns")
+    if unit is None and typical > _ORDER_BELOW and whole.min() < typical // 300:  # type: ignore[operator]
+        whole = _between(whole, typical // 300, high)  # those are in another unit, and would fall in 1970
+    unit = unit or next((name for name, size in EPOCH_UNITS.items() if abs(typical) * size < 1e20), "ns")
     times = _scaled(whole, EPOCH_UNITS[unit])
     if fraction is not None:
         times += (fraction * EPOCH_UNITS[unit]).round().cast(pl.Int64)
-    if high * EPOCH_UNITS[unit] < 10**8 * SECOND and low >= 0:
+    if 0 <= high * EPOCH_UNITS[unit] < _ORDER_BELOW * SECOND:
         return Times(times, "an order, in steps of one second: the numbers are too small for dates")
     return Times(times, f"{_UNIT_NAMES[unit]} since 1970")
 

@@ -2,13 +2,15 @@
 
 import gzip
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import polars as pl
 
+from penchant.data.dataset import Dataset
 from penchant.data.formulas import guarded
+from penchant.data.objects import as_frame
 from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError
 from penchant.files import PathLike, replacing, writable_path
@@ -24,6 +26,7 @@ _FORMATS: dict[str, TextFormat | Literal["parquet"]] = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
 }
+_ROWS_PER_BATCH = 500_000
 _EXACT_IN_JSON = 2**53  # JavaScript and jq round larger numbers
 
 
@@ -40,15 +43,20 @@ def format_of(path: PathLike) -> TextFormat | Literal["parquet"]:
 
 
 @public
-def write(table: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike) -> int:
-    """Write a frame, or batches such as `recommend_batches` gives, and return the number of rows.
+def write(table: Any, path: PathLike) -> int:
+    """Write a frame, a data set, or batches such as `recommend_batches` gives, and return the number of rows.
 
     The name's ending sets the format: .csv, .tsv, .json, .jsonl (each may add .gz) or .parquet. An
     old file stays whole until the new one is complete.
     """
     require_polars_threads()
     kind = format_of(path)
-    batches = [table] if isinstance(table, pl.DataFrame) else table
+    if isinstance(table, Dataset):
+        table = table.to_frame(attributes=True).iter_slices(_ROWS_PER_BATCH)
+    is_batches = isinstance(table, Iterator) or (
+        isinstance(table, list) and all(isinstance(part, pl.DataFrame) for part in table)
+    )
+    batches = map(as_frame, table if is_batches else [table])
     with replacing(path) as draft:
         try:
             if kind == "parquet":

@@ -38,11 +38,11 @@ def blanks(like: pl.Series, count: int) -> pl.Series:
     return pl.Series(like.name, [None] * count, like.dtype)
 
 
-def attribute_columns(table: pl.DataFrame, names: str | Sequence[str]) -> list[pl.Series]:
+def attribute_columns(table: pl.DataFrame, names: str | Sequence[str] | None) -> list[pl.Series]:
     """The asked columns of an item or user table, renamed where a list has such a column itself."""
     key, *available = table.columns
     columns = []
-    for name in dict.fromkeys([names] if isinstance(names, str) else names):
+    for name in dict.fromkeys([names] if isinstance(names, str) else () if names is None else names):
         if name != key and name not in available:
             raise no_such("column", name, available, owner=f"The {key.removesuffix('_id')} table")
         if name != key:

@@ -20,6 +20,13 @@ _LARGEST_VALUE = 1e15
 
 def with_history(stored: Histories, user: int, history: History, item_ids: Ids) -> Queries:
     """One query: the user's stored events, if the user is known, followed by `history`."""
+    index = getattr(history, "index", None)
+    if hasattr(history, "iloc") and (
+        getattr(index, "name", None) or (getattr(history, "name", 1) is None and not hasattr(index, "step"))
+    ):
+        raise PenchantError(
+            "This pandas history could be items or their values. Give its .tolist() or its .to_dict()."
+        )
     items = find_and_report(item_ids, history, "history")
     values = _values(history, len(items), stored)[items != UNKNOWN]
     items = items[items != UNKNOWN]

@@ -4,7 +4,6 @@ import math
 import mmap
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -13,7 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from penchant.errors import PenchantError
-from penchant.files import PathLike, replacing
+from penchant.files import PathLike, as_path, replacing
 
 FORMAT_VERSION = 1
 
@@ -38,7 +37,7 @@ def _header_length(start: bytes) -> int | None:
 
 def is_model_file(path: PathLike) -> bool:
     """Whether a file starts as a model file does."""
-    if not (file := Path(path).expanduser()).is_file() or not os.access(file, os.R_OK):
+    if not (file := as_path(path)).is_file() or not os.access(file, os.R_OK):
         return False
     with file.open("rb") as opened:
         return _header_length(opened.read(_LENGTH_BYTES + 1)) is not None
@@ -80,7 +79,7 @@ def read(path: PathLike) -> tuple[str, Arrays]:
     """
     not_ours = PenchantError(f"{path} is not a Penchant model file. Make one with `penchant fit`.")
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with as_path(path).open("rb") as file:
             if (length := _header_length(file.read(_LENGTH_BYTES + 1))) is None:
                 raise not_ours
             pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
