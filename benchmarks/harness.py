@@ -80,6 +80,7 @@ def run(contender: str, task: str, *, blas_threads: int | None = None, **argumen
     """Call `task` in the contender's module, and return its measurements with `peak_mb` added."""
     threads = str(thread_count())
     environment = os.environ | {
+        "TQDM_DISABLE": "1",
         "OMP_NUM_THREADS": threads,
         "OPENBLAS_NUM_THREADS": str(blas_threads or threads),
     }

@@ -2,8 +2,10 @@
 
 import numpy as np
 import polars as pl
+import scipy.sparse
 
 import penchant as pc
+from penchant.data.sparse import SparseRows
 
 
 def random_log(users=40, items=30, density=0.3, seed=0):
@@ -53,3 +55,19 @@ def rmse(recommender, test):
     frame = test.to_frame() if isinstance(test, pc.Dataset) else test
     errors = recommender.predict(frame)["prediction"] - frame["rating"]
     return float((errors**2).mean() ** 0.5)
+
+
+def all_scores(recommender):
+    """Users by items, from the model's own rows of every list; 0 where the fallback answered."""
+    lists = recommender.recommend(k=10**6, repeats="allow").filter(source=recommender.model.name)
+    scores = np.zeros((recommender.users.height, recommender.items.height))
+    users, items = (
+        table.to_series().search_sorted(lists[table.columns[0]])
+        for table in (recommender.users, recommender.items)
+    )
+    scores[users, items] = lists["score"]
+    return scores
+
+
+def sparse(matrix):
+    return SparseRows.from_scipy(scipy.sparse.csr_array(matrix.astype(np.float32)))

@@ -36,7 +36,7 @@ def item_knn() -> Iterator[Row]:
     fits = {
         "similaripy": _listed("similaripy", "knn", split, neighbors=100),
         "implicit": _listed("implicit", "knn", split, neighbors=100, blas_threads=1),
-        "penchant": _ours("item-knn", split, runs=2, neighbors=100, shrinkage=0),
+        "penchant": _ours("item-knn", split, runs=2, neighbors=100, shrinkage=0, popularity=0),
     }
     for contender, fit in fits.items():
         yield row("ml10m, cosine, 100 neighbours, fit", contender, *fit)
@@ -53,7 +53,9 @@ def ease() -> Iterator[Row]:
     name, split = "ml10m, λ = 500, fit", _ml10m_with_few_test_users()
     yield row(name, "irspack", *_listed("irspack", "ease", split, regularization=500))
     yield row(
-        name, "penchant", *_ours("ease", split, regularization=500, user_damping=0, popularity_penalty=0)
+        name,
+        "penchant",
+        *_ours("ease", split, regularization=500, user_damping=0, popularity_penalty=0, neighbors=3_000),
     )
 
 
@@ -78,7 +80,7 @@ def bpr() -> Iterator[Row]:
     yield row(
         name,
         "implicit",
-        *_listed("implicit", "bpr", split, options=theirs | {"iterations": 100}, blas_threads=1),
+        *_listed("implicit", "bpr", split, options=theirs | {"iterations": 30}, blas_threads=1),
     )
     yield row(name, "penchant", *_ours("bpr", split))
 

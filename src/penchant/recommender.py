@@ -279,7 +279,11 @@ class Recommender:
         return indices
 
     def _item_frame(self, lists: Lists, askers: pl.Series, columns: Columns) -> pl.DataFrame:
-        attributes = frames.attribute_columns(self._contents.items, columns) if len(columns) else []
+        attributes = (
+            frames.attribute_columns(self._contents.items, columns)
+            if columns is not None and len(columns)
+            else []
+        )
         return frames.list_frame(lists, askers, self._item_ids, "item_id", attributes)
 
     def _in_batches(

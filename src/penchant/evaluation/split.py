@@ -187,7 +187,7 @@ def _start_of_test(times: NDArray[np.int64], test: float | str | date | timedelt
     ):
         return max(int(times.max()) - nanoseconds(test, "test") + 1, int(times.min()))
     if isinstance(test, date) or (
-        isinstance(test, str) and not re.fullmatch(r"\s*[-+]?[\d]*\.?\d*\s*", test)
+        isinstance(test, str) and not re.fullmatch(r"\s*[-+]?\d{0,7}(\.\d*)?\s*", test)
     ):
         try:
             return int(parse_times(pl.Series("test", [test]), np.ones(1, bool), lambda _: "").nanoseconds[0])

@@ -84,6 +84,16 @@ def _call(builder: Any, name: str, result: Any, args: list[Any], **options: Any)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    to_read, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
+    _call(
+        builder,
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        [builder.bitcast(address, cgutils.voidptr_t), to_read, keep_close, as_data],
+    )
+
+
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column : column + LANES]`."""
@@ -109,11 +119,20 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start fetching a vector that will be loaded soon."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
-        to_read, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, to_read, keep_close, as_data])
+        _prefetch(builder, _address(context, builder, signature, args))
 
     return types.void(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch_entry(_: Any, array: Any, position: Any) -> Any:
+    """Start fetching `array[position]`. A position out of range does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        _prefetch(builder, builder.gep(data, [args[1]]))
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

@@ -34,14 +34,30 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, splat, store
+from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, prefetch_entry, splat, store
 
 # How a sum s of products becomes a score, for a row of size a and a column of size b.
 SCALED = 0  # s / (a b + shrinkage)
 OVERLAP = 1  # s / (a + b − s + shrinkage)
 CO_RATED = 2  # the cosine over the n entries that both have, times (n − 1) / (n − 1 + shrinkage)
 
+_1, _2, _3 = np.uint64(1), np.uint64(2), np.uint64(3)  # mixed with a signed number, an index would be a float
 _SPARSE_ROW = 8  # a row with under 1/8 as many products as columns is read back through its entries
+
+
+@helper
+def _add_four(
+    sums: OutMatrix, columns: Indices, at: Integer, a: Single, b: Single, c: Single, d: Single
+) -> None:
+    """A row's columns are distinct, so all four can be loaded before any is stored, and the loads overlap."""
+    i, j = np.uint32(columns[at]), np.uint32(columns[at + _1])
+    k, m = np.uint32(columns[at + _2]), np.uint32(columns[at + _3])
+    sums[0, i], sums[0, j], sums[0, k], sums[0, m] = (
+        sums[0, i] + a,
+        sums[0, j] + b,
+        sums[0, k] + c,
+        sums[0, m] + d,
+    )
 
 
 @helper
@@ -61,12 +77,27 @@ def _add_row(
         weight = weights[entry]
         first, last = np.uint64(right_start[middles[entry]]), np.uint64(right_start[middles[entry] + 1])
         terms += np.int64(last - first)
+        soon = right_start[middles[min(entry + 1, stop - 1)]]  # each row starts with a miss in the cache
+        prefetch_entry(right_start, middles[min(entry + 4, stop - 1)])
+        for line in range(0, 128, 16):
+            prefetch_entry(columns, soon + line)
+        whole = last - (last - first) % np.uint64(4)
         if len(values):
-            for other in range(first, last):
-                sums[0, np.uint32(columns[other])] += weight * values[other]
+            for at in range(first, whole, np.uint64(4)):
+                _add_four(
+                    sums,
+                    columns,
+                    at,
+                    weight * values[at],
+                    weight * values[at + _1],
+                    weight * values[at + _2],
+                    weight * values[at + _3],
+                )
         else:
-            for other in range(first, last):
-                sums[0, np.uint32(columns[other])] += weight
+            for at in range(first, whole, np.uint64(4)):
+                _add_four(sums, columns, at, weight, weight, weight, weight)
+        for at in range(whole, last):
+            sums[0, np.uint32(columns[at])] += weight * values[at] if len(values) else weight
     return terms
 
 

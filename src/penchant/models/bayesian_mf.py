@@ -94,6 +94,7 @@ class BayesianMF(Model):
             float(np.mean(noise_variances)),
             users.prior.summary(),
             moods.summary(unit),
+            moods.sizes.astype(np.float32),
             moods.variance(),
         )
 
@@ -171,19 +172,19 @@ class _Moods:
     """An offset for each user on each day. One sitting's ratings lean together, and that is not taste."""
 
     def __init__(self, histories: Histories) -> None:
-        self._n_users, self.count = histories.n_users, 0
+        self._n_users, self.count, self.sizes = histories.n_users, 0, np.zeros(0, np.intp)
         if histories.times is not None:
             users, days = histories.events.entry_rows(), _days(histories.times)
             order = pairs.pair_order(users, days)
             starts = pairs.run_starts(users[order], days[order])
             self._of_entry = np.empty(len(order), np.intp)
             self._of_entry[order] = np.cumsum(starts) - 1
-            self._users, self._days, self._sizes = (
+            self._users, self._days, self.sizes = (
                 users[order[starts]],
                 days[order[starts]],
                 np.bincount(self._of_entry),
             )
-            self.count = len(self._sizes)
+            self.count = len(self.sizes)
         self._values, self._sums = np.zeros(self.count, np.float32), np.zeros(self.count)
         self._precision = 20.0
         self._variances: list[float] = []
@@ -195,7 +196,7 @@ class _Moods:
         """Draw the moods, and bring `errors` up to date."""
         if self.count:
             errors += self.of_entries()
-            precisions = self._precision + noise_precision * self._sizes
+            precisions = self._precision + noise_precision * self.sizes
             means = noise_precision * np.bincount(self._of_entry, errors) / precisions
             self._values = (means + rng.standard_normal(self.count) / np.sqrt(precisions)).astype(np.float32)
             self._precision = float(
@@ -238,6 +239,7 @@ class BayesianFit(FactorFit):
     noise_variance: float
     user_prior: Prior
     moods: SparseRows | None
+    mood_counts: NDArray[np.float32]
     mood_variance: float
 
     def fold_in(self, histories: Histories) -> Vectors:
@@ -283,7 +285,10 @@ class BayesianFit(FactorFit):
         if self.moods is not None and times is not None:
             moods = self.moods.at(users.rows, _days(times))
             values += moods
-            variances[moods != 0] -= self.mood_variance / 2  # a mood that was seen is about half known
+            ratings_that_day = self.moods.with_values(self.mood_counts).at(users.rows, _days(times))
+            variances -= self.mood_variance * (
+                1 - 1 / (1 + ratings_that_day * self.mood_variance / self.noise_variance)
+            )
         for start, stop in parallel.spans(len(items), 20_000):
             user, item = users.rows[start:stop], items[start:stop]
             own, its = self.user_variances[user], self.item_variances[item]
@@ -305,6 +310,7 @@ class BayesianFit(FactorFit):
         return (
             super().suits(n_users, n_items)
             and (self.user_variances.shape, self.item_variances.shape) == ((n_users, width), (n_items, width))
+            and self.mood_counts.shape == ((0,) if self.moods is None else self.moods.values.shape)
             and self.user_prior.suits(n_items, width)
             and (self.moods is None or self.moods.has_shape(n_users, _ALL_DAYS))
         )

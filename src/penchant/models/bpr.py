@@ -106,10 +106,21 @@ class Descent:
         move_items: bool,
     ) -> None:
         rate = self.learning_rate * (1 - epoch / self.iterations)
-        settings = (self.negatives, rate, 1 / (1 + rate * self.regularization), move_items)
+        keep = 1 / (1 + rate * self.regularization)
 
         def descend(cell: tuple[int, int, int, int, int, int, int]) -> None:
-            descend_pairs(*cell, *pairs, *settings, users, items, biases, np.zeros(len(items), np.uint8))
+            descend_pairs(
+                *cell,
+                *pairs,
+                self.negatives,
+                rate,
+                keep,
+                move_items,
+                users,
+                items,
+                biases,
+                np.zeros(len(items), np.uint8),
+            )
 
         parallel.run(descend, [(cell,) for cell in cells])
 
@@ -157,12 +168,7 @@ class _Grid:
         order = pair_order(cells, users)
         pairs = (users[order], item_numbers[likes.columns[order]], likes.values[order])
         return cls(
-            size,
-            starts_of(count_each(cells, size * bands)).tolist(),
-            pairs,
-            user_numbers,
-            item_order,
-            edges.tolist(),
+            size, starts_of(count_each(cells, size * bands)).tolist(), pairs, item_order, edges.tolist()
         )
 
     def schedule(self, rng: np.random.Generator) -> Iterator[list[Cell]]:

@@ -59,8 +59,16 @@ class ImplicitALS(RankingModel):
         by_user = evidence.likes(histories)
         by_item = by_user.transposed()
         confidence, regularization = self._settings(by_user, by_item)
-        system = System(confidence, regularization, self.frequency_scaling, by_user.typical_count)
-        item_system = System(confidence, regularization, self.frequency_scaling, by_item.typical_count)
+        system, item_system = (
+            System(
+                confidence,
+                regularization,
+                self.frequency_scaling,
+                rows.typical_count,
+                evidence.recency is not None,
+            )
+            for rows in (by_user, by_item)
+        )
 
         rng = np.random.default_rng(seed)
         users = alternating.random_factors(len(by_user), self.factors, 0.1, rng)
@@ -106,6 +114,8 @@ class System:
     regularization: float
     frequency_scaling: float
     typical_count: float
+    fades: bool
+    """Whether a pair of weight near 0 counts as unseen, as an old one should, rather than as barely liked."""
 
     def solve(
         self,
@@ -121,7 +131,7 @@ class System:
         penalties = alternating.row_penalties(
             likes.row_counts, self.regularization, self.frequency_scaling, self.typical_count
         )
-        terms = Terms(weight_slope=self.confidence, target=1.0, target_slope=self.confidence)
+        terms = Terms(0.0, self.confidence, 1.0 - self.fades, self.confidence + self.fades)
         alternating.solve(
             *(likes, fixed, solutions, terms, penalties),
             diagonal=sizes,

@@ -1,22 +1,27 @@
 """Item neighbours: people who liked this also liked that.
 
-An item's score is the sum of its similarities to the user's liked items, where each of those keeps only its
-nearest `neighbors`. A predicted rating is the biases, plus the similarity-weighted mean of the user's own
-residuals on the item's neighbours. `similarity.py` has the measures.
+Each item keeps its nearest `neighbors`. Its score is the sum of its similarities to those that the user
+liked, each times (its popularity / theirs)^`popularity`. A predicted rating is the biases, plus the
+similarity-weighted mean of the user's own residuals on those neighbours. `similarity.py` has the measures.
 
-Sarwar et al., "Item-Based Collaborative Filtering Recommendation Algorithms" (2001).
+Sarwar et al., "Item-Based Collaborative Filtering Recommendation Algorithms" (2001). The tilt toward the more
+popular item is that of Aiolli's asymmetric cosine (2013).
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
 from penchant.models.base import Predictions, Queries
 from penchant.models.bias import BiasFit
 from penchant.models.item_weights import ItemWeightsFit
 from penchant.models.similarity import NeighbourModel, mean_residuals, residuals_of
+from penchant.models.sparse_scores import SparseProducts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +31,12 @@ class ItemKNN(NeighbourModel):
     name = "item-knn"
     lighter = "Use fewer neighbors."
 
+    popularity: Annotated[
+        float, Meta(ge=-1, le=1, description="Tilts each pair toward its more popular item.")
+    ] = 0.25
+
     def memory(self, histories: Histories) -> int:
-        return 20 * histories.n_items * min(self.neighbors, histories.n_items)
+        return 32 * histories.n_items * min(self.neighbors, histories.n_items)
 
     def fit(self, histories: Histories, seed: int) -> "ItemNeighboursFit":
         evidence, biases = self.evidence(histories), self.biases(histories)
@@ -39,14 +48,18 @@ class ItemKNN(NeighbourModel):
         measure = self.measure(plain)
         by_item = measure.weighted(plain, by_user.row_counts)
         by_user = by_user if by_item is plain else by_item.transposed()
-        return ItemNeighboursFit(
-            measure.nearest(by_item, by_user, measure.sizes(by_item), are_its_own=True), evidence, biases
-        )
+        neighbours = measure.nearest(by_item, by_user, measure.sizes(by_item), are_its_own=True)
+        lift = np.maximum(plain.row_counts, 1) ** self.popularity
+        return ItemNeighboursFit(neighbours.scaled(lift, 1 / lift).transposed(), evidence, neighbours, biases)
 
 
 @dataclass(frozen=True, eq=False)
 class ItemNeighboursFit(ItemWeightsFit):
+    neighbours: SparseRows
     biases: BiasFit | None
+
+    def similar(self, items: NDArray[np.int32]) -> SparseProducts:
+        return ItemWeightsFit(self.neighbours, self.evidence).similar(items)
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
@@ -56,10 +69,12 @@ class ItemNeighboursFit(ItemWeightsFit):
         distinct, raters = np.unique(users.rows, return_inverse=True)
         ratings = users.histories.events.take(distinct)
         residuals = residuals_of(ratings, self.biases.users.offsets[distinct], self.biases.items.offsets)
-        nearby = mean_residuals(raters.astype(np.int32), items, residuals, self.weights)
+        nearby = mean_residuals(raters.astype(np.int32), items, residuals, self.neighbours)
         return Predictions(self.biases.predict(users, items, times).values + nearby)
 
     def suits(self, n_users: int, n_items: int) -> bool:
-        return super().suits(n_users, n_items) and (
-            self.biases is None or self.biases.suits(n_users, n_items)
+        return (
+            super().suits(n_users, n_items)
+            and self.neighbours.has_shape(n_items, n_items)
+            and (self.biases is None or self.biases.suits(n_users, n_items))
         )
