@@ -19,6 +19,7 @@ PEERS = {
     "implicit": ["implicit==0.7.3"],
     "rectools": ["rectools==0.19.0"],
     "irspack": ["irspack==0.5.2"],
+    "lightfm": ["lightfm-next==1.19.0"],
     "myfm": ["myfm==0.5.0"],
     "similaripy": ["similaripy==0.7.0"],
     "surprise": ["scikit-surprise==1.1.5", "pandas"],

@@ -27,6 +27,24 @@ def rows(entries, *columns):
     return pl.DataFrame(entries, ["user_id", "item_id", *columns], orient="row", strict=False)
 
 
+def described(log, items=None, **reading):
+    """A data set whose items have a title, and are tagged with the first users who liked them."""
+    liked = log.filter(pl.col("rating") >= pl.col("rating").mean()) if "rating" in log.columns else log
+    fans = (
+        liked.filter(pl.col("user_id").rank("dense") <= 100)
+        .group_by("item_id")
+        .agg(tags=pl.format("u{}", "user_id").sort())
+    )
+    table = log.select(pl.col("item_id").unique()) if items is None else pl.DataFrame({"item_id": items})
+    table = table.join(fans, "item_id", "left").with_columns(title=pl.format("No{}", "item_id"))
+    return pc.read(log, items=table, **reading)
+
+
+def fitted(log, model, **options):
+    """With item features, if the model cannot do without."""
+    return pc.fit(described(log) if model.needs_features else log, model, **options)
+
+
 def lists_of(frame, by="user_id", of="item_id"):
     return {key: part[of].to_list() for (key,), part in frame.group_by(by, maintain_order=True)}
 

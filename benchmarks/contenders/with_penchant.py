@@ -29,6 +29,14 @@ def fit(
     return {"seconds": seconds, "answering": answering}
 
 
+def new_items(train: str, test: str, items: str, out: str, model: str) -> dict[str, float]:
+    """Time a fit, with the encoding of the tags, and rank the test items alone."""
+    held_out = pl.read_parquet(test)
+    seconds, rec = timed(lambda: pc.fit(pc.read(train, items=items), model), runs=2)
+    rec.recommend(held_out["user_id"].unique(), k=50, only=held_out["item_id"].unique()).write_parquet(out)
+    return {"seconds": seconds}
+
+
 def all_lists(model: str, out: str) -> dict[str, float]:
     pc.load(model).recommend(1)
     unused = [pc.load(model) for _ in range(3)]  # so that each run packs the items itself

@@ -1,6 +1,6 @@
 """Each job yields the rows of one table."""
 
-from benchmarks.jobs import collaborative, evaluation, factors, lists, reading, startup
+from benchmarks.jobs import cold_start, collaborative, evaluation, factors, lists, reading, startup
 
 JOBS = {
     "ials": factors.implicit_als,
@@ -12,6 +12,11 @@ JOBS = {
     "bpr": collaborative.bpr,
     "rating-defaults": factors.default_accuracy,
     "ranking-defaults": collaborative.default_accuracy,
+    "tags": cold_start.tags,
+    "new-items": cold_start.new_items,
+    "no-harm": cold_start.no_harm,
+    "new-users": cold_start.new_users,
+    "update": cold_start.update,
     "lists": lists.top_ten,
     "read": reading.csv_to_data_set,
     "read-scaling": reading.scaling,

@@ -1,13 +1,21 @@
 """`penchant.fit`: from a data set to a recommender."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
 
 from penchant import memory, models
 from penchant.data.attributes import aligned
-from penchant.data.histories import Histories
+from penchant.data.dataset import Dataset
+from penchant.data.features import Encoder, Features
+from penchant.data.ids import Ids
 from penchant.data.reading import as_dataset
+from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError, byte_size, quoted
 from penchant.models.base import Model
+from penchant.models.given import Given
+from penchant.models.shapes import Vectors
 from penchant.options import Seed, checked, public
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker, Repeats
@@ -27,8 +35,20 @@ def as_model(model: ModelLike) -> Model:
     return chosen
 
 
-def obstacle(model: Model, histories: Histories) -> str | None:
+def has_features(data: Dataset, side: Literal["item", "user"] = "item") -> bool:
+    return any(kind != "filter" for kind in data.kinds(side).values())
+
+
+def obstacle(model: Model, data: Dataset) -> str | None:
     """Why a model cannot be fitted to this data on this machine, if it cannot."""
+    histories = data.histories
+    if model.needs_features and not has_features(data):
+        return (
+            f"The {model.name} model needs item features, and the data has none. Give a "
+            "table with --items (items= in Python)."
+        )
+    if not len(data) and model.name != "content":
+        return f"The {model.name} model needs a log. With items alone, choose content."
     if model.needs_ratings and histories.scale is None:
         return (
             f"This {model.name} model needs ratings, and the data has none. Name the column with "
@@ -44,24 +64,85 @@ def obstacle(model: Model, histories: Histories) -> str | None:
 
 @public
 def fit(
-    data: Any, model: ModelLike | None = None, *, repeats: Repeats = "exclude", seed: int = 0
+    data: Any,
+    model: ModelLike | None = None,
+    *,
+    repeats: Repeats = "exclude",
+    seed: int = 0,
+    start: Recommender | None = None,
 ) -> Recommender:
     """Fit a model to a data set, or to anything that `read` takes without options.
 
     Args:
         model: A model such as `pc.models.ImplicitALS(factors=64)`, or its name. The default is
-            `mf` for ratings and `ials` for implicit feedback.
+            `mf` for ratings, `ials` for implicit feedback, and `content` for items with no log.
         repeats: The default of the recommender's calls: "exclude", "allow" or "only".
         seed: The same seed and data give the same model.
+        start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
+            Its model is then the default.
     """
     repeats, seed = checked("repeats", repeats, Repeats), checked("seed", seed, Seed)
     dataset = as_dataset(data)
-    if not len(dataset):
-        raise PenchantError("The data set has no rows to fit on.")
-    chosen = as_model(model if model is not None else "mf" if dataset.scale else "ials")
-    histories = dataset.histories
-    if reason := obstacle(chosen, histories):
+    if start is not None and not isinstance(start, Recommender):
+        raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
+    if model is None:
+        model = start.model if start else "content" if not len(dataset) else "mf" if dataset.scale else "ials"
+    chosen = as_model(model)
+    if reason := obstacle(chosen, dataset):
         raise PenchantError(reason)
-    ranker = Ranker(chosen, chosen.fit(histories, seed), Fallback.fit(histories), histories)
-    users = aligned(dataset.users, dataset.log.user_ids, "user_id")
-    return Recommender(Contents(ranker, users, dataset.items.clone(), repeats, seed))
+    user_encoder = _encoder(dataset, "user") if chosen.reads_user_features else None
+    if (
+        user_encoder and dataset.users is not None
+    ):  # a user who is only in the table is known by their attributes
+        everyone = Ids(dataset.users["user_id"])
+        if (dataset.log.user_ids.index(everyone.values) < 0).any():
+            require_polars_threads()
+            dataset = replace(
+                dataset, log=dataset.log.with_ids(dataset.log.user_ids.joined(everyone), dataset.log.item_ids)
+            )
+    item_encoder = _encoder(dataset, "item") if chosen.uses_features else None
+    if chosen.needs_features and item_encoder is None:
+        raise PenchantError(f"The {chosen.name} model needs item features, and no two items share any.")
+    users, histories = aligned(dataset.users, dataset.log.user_ids, "user_id"), dataset.histories
+    given = Given(
+        seed,
+        None if item_encoder is None else Features(item_encoder, dataset.items),
+        None if user_encoder is None else Features(user_encoder, users),
+        None if start is None else _earlier_vectors(start, chosen, dataset),
+    )
+    ranker = Ranker(chosen, chosen.fit(histories, given), Fallback.fit(histories), histories)
+    return Recommender(
+        Contents(
+            ranker,
+            users,
+            dataset.items.clone(),
+            repeats,
+            seed,
+            dataset.kinds("item"),
+            item_encoder,
+            user_encoder,
+        )
+    )
+
+
+def _encoder(data: Dataset, side: Literal["item", "user"]) -> Encoder | None:
+    table = data.items if side == "item" else data.users
+    encoder = None if table is None else Encoder.fit(table, data.kinds(side))
+    return encoder if encoder and encoder.columns else None
+
+
+def _earlier_vectors(start: Recommender, model: Model, data: Dataset) -> tuple[Vectors, Vectors]:
+    if start.model.name != model.name or "factors" not in model.declared() or model.name == "graph":
+        raise PenchantError(
+            "A fit can start only from a factor model of its own kind, and this is "
+            f"{model.name} from {start.model.name}."
+        )
+    sides = []
+    for frame, ids in ((start.user_vectors(), data.log.user_ids), (start.item_vectors(), data.log.item_ids)):
+        rows = Ids(frame.to_series()).index(ids.values)
+        factors, offsets = (
+            np.append(part := frame[name].to_numpy(), np.zeros((1, *part.shape[1:])), axis=0)[rows]
+            for name in ("vector", "offset")
+        )
+        sides.append(Vectors.of(factors, offsets, rows >= 0))
+    return sides[0], sides[1]

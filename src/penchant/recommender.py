@@ -1,6 +1,9 @@
 """Ids in, lists out: the one engine behind the library, the command line and the server."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,21 +11,26 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant import parallel, progress
+from penchant.data.features import Encoder, Features
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.sparse import SparseRows
-from penchant.errors import PenchantError, listed
+from penchant.errors import PenchantError, PenchantWarning, listed, quoted, warn
 from penchant.files import PathLike
 from penchant.models.base import Model, Queries
+from penchant.models.content_similarity import ContentFit, ContentSimilarity
+from penchant.models.given import Given
 from penchant.options import Count, checked, public
 from penchant.ranking import frames
 from penchant.ranking.lists import Lists
-from penchant.ranking.queries import History, with_history
+from penchant.ranking.queries import History, described_row, with_history
 from penchant.ranking.ranker import Repeats
 from penchant.ranking.rules import allowed_by
+from penchant.ranking.starters import starters
 from penchant.store import model_file
 
 Columns = str | Sequence[str]
+Described = Mapping[str, Any]
 
 _ROWS_PER_BATCH = 500_000
 _QUERIES_PER_BATCH = 50_000
@@ -85,6 +93,7 @@ class Recommender:
         k: int = 10,
         *,
         history: History | None = None,
+        features: Described | None = None,
         only: IdList | None = None,
         exclude: IdList | None = None,
         repeats: Repeats | None = None,
@@ -96,13 +105,16 @@ class Recommender:
             users: One id or several. With neither this nor `history`, every known user.
             history: A visitor's items, or `{item: rating or weight}`. With one user, it adds to
                 that user's stored history for this call.
+            features: A visitor's attributes, such as `{"age": 30}`, for a model that reads them.
             only: List no items but these.
             exclude: List none of these.
             repeats: Whether to "exclude" or "allow" items that the user has, or list "only" those.
                 The default is the one given to `fit`.
             columns: Columns of the item table to add, such as a title.
         """
-        return frames.stacked(list(self._batches(users, k, history, only, exclude, repeats, columns)))
+        return frames.stacked(
+            list(self._batches(users, k, history, features, only, exclude, repeats, columns))
+        )
 
     @public
     def recommend_batches(
@@ -111,26 +123,28 @@ class Recommender:
         k: int = 10,
         *,
         history: History | None = None,
+        features: Described | None = None,
         only: IdList | None = None,
         exclude: IdList | None = None,
         repeats: Repeats | None = None,
         columns: Columns = (),
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend` in frames of bounded size, to stream to a file or a database."""
-        return self._batches(users, k, history, only, exclude, repeats, columns)
+        return self._batches(users, k, history, features, only, exclude, repeats, columns)
 
     def _batches(
         self,
         users: IdList | None,
         k: int,
         history: History | None,
+        features: Described | None,
         only: IdList | None,
         exclude: IdList | None,
         repeats: Repeats | None,
         columns: Columns,
     ) -> Iterator[pl.DataFrame]:
         k, mode = _length(k, self._item_ids), self._repeats(repeats)
-        askers, queries = self._queries(users, history)
+        askers, queries = self._queries(users, history, features)
         allowed = allowed_by(self._item_ids, only, exclude)
         return self._in_batches(
             askers, k, columns, lambda part: self._ranker.recommend(queries.take(part), k, allowed, mode)
@@ -146,7 +160,7 @@ class Recommender:
         """
         if user is None and history is None:
             raise PenchantError("rank needs a user or a history.")
-        askers, queries = self._queries(user, history)
+        askers, queries = self._queries(user, history, None)
         if len(queries) != 1:
             raise PenchantError(f"rank takes one user, and {len(queries):,} were given.")
         indices, as_asked = self._item_ids.find(items)
@@ -162,21 +176,51 @@ class Recommender:
     @public
     def similar(
         self,
-        items: IdList,
+        items: IdList | None = None,
         k: int = 10,
         *,
+        features: Described | None = None,
         only: IdList | None = None,
         exclude: IdList | None = None,
         columns: Columns = (),
     ) -> pl.DataFrame:
-        """The `k` items most like each of `items`: `query_id, item_id, rank, score, source`."""
-        k, indices = _length(k, self._item_ids), self._known_items(items)
-        allowed = allowed_by(self._item_ids, only, exclude)
-        askers = self._item_ids.take(indices, "query_id")
-        batches = self._in_batches(
-            askers, k, columns, lambda part: self._ranker.similar(indices[part], k, allowed)
+        """The `k` items most like each of `items`: `query_id, item_id, rank, score, source`.
+
+        In place of `items`, `features` describes an item that is in no table: `{"title": "blue teacup"}`.
+        """
+        if (items is None) == (features is None):
+            raise PenchantError("similar takes either items or features.")
+        k, allowed, described = _length(k, self._item_ids), allowed_by(self._item_ids, only, exclude), None
+        if items is not None:
+            indices = self._known_items(items)
+            askers = self._item_ids.take(indices, "query_id")
+        else:
+            described = Features(*described_row(self._item_encoder, features, "item"))
+            if not len(described.weighted.values):
+                warn(f"No item shares a word or a label with {quoted(features)}.")
+            indices, askers = (
+                np.array([UNKNOWN], np.int32),
+                frames.blanks(self._item_ids.values, 1).alias("query_id"),
+            )
+
+        def lists_of(part: slice) -> Lists:
+            return self._ranker.similar(indices[part], k, allowed, lambda: self._content, described)
+
+        return frames.stacked(list(self._in_batches(askers, k, columns, lists_of)))
+
+    @public
+    def starters(
+        self, k: int = 10, *, only: IdList | None = None, exclude: IdList | None = None, columns: Columns = ()
+    ) -> pl.DataFrame:
+        """Items to ask a newcomer about: well known, and each liked by different people."""
+        likes = self.histories.likes
+        by_item = (
+            likes.with_values(np.ones_like(likes.values)).transposed()
+            if len(likes.values) or self._content is None
+            else self._content.features
         )
-        return frames.stacked(list(batches))
+        lists = starters(by_item, _length(k, self._item_ids), allowed_by(self._item_ids, only, exclude))
+        return self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns).drop("user_id")
 
     @public
     def audience(
@@ -233,6 +277,41 @@ class Recommender:
         attributes = frames.attribute_columns(self._contents.items, columns)
         return frames.history_frame(self._ranker.histories.take(rows), askers, self._item_ids, attributes)
 
+    @public
+    def weights(self, users: IdList) -> pl.DataFrame:
+        """What each feature adds to a rating in `ContentRegression`: `user_id, feature, weight`."""
+        used, vectors, encoder = (
+            self._ranker.fitted.features_in_use(),
+            self._ranker.fitted.vectors(),
+            self._contents.item_encoder,
+        )
+        if used is None or vectors is None or encoder is None:
+            raise PenchantError(
+                f"The {self.model.name} model has no weights on features. Fit content-regression."
+            )
+        rows, askers = self._user_ids.column(users, "user_id")
+        if UNKNOWN in rows:
+            raise PenchantError(f"The model has no user {askers[int(rows.argmin())]}.")
+        return frames.weight_frame(askers, vectors[0], rows, np.array(encoder.names())[used])
+
+    def update(self, events: Any = None, **reading: Any) -> "Recommender":
+        """A new recommender that also holds these events, items and users, without a full fit.
+
+        It takes a data set, or the arguments of `read`, such as `items=` for new or changed items.
+        """
+        from penchant.data.dataset import Dataset
+        from penchant.data.reading import read
+        from penchant.updating import updated
+
+        if isinstance(events, Dataset) and reading:
+            raise PenchantError(
+                f"A data set is already read, so give {listed(list(reading))} to read instead."
+            )
+        with warnings.catch_warnings():  # a table of new items need not describe the old ones in the new rows
+            warnings.filterwarnings("ignore", ".*Few ids matched:", PenchantWarning)
+            data = events if isinstance(events, Dataset) else read(events, **reading)
+        return Recommender(updated(self._contents, data))
+
     def user_vectors(self) -> pl.DataFrame:
         """`user_id, offset, vector`. A score is both offsets plus the product of both vectors."""
         return self._vectors(0, self._user_ids, "user_id")
@@ -245,6 +324,18 @@ class Recommender:
         """Write one file with all that is needed to answer. An old file stays whole until then."""
         model_file.save(self._contents, path)
 
+    @functools.cached_property
+    def _item_encoder(self) -> Encoder:
+        """The model's own or, if it uses no features, one learnt from the item table when first needed."""
+        return self._contents.item_encoder or Encoder.fit(self._contents.items, self._contents.item_kinds)
+
+    @functools.cached_property
+    def _content(self) -> ContentFit | None:
+        if isinstance(self._ranker.fitted, ContentFit):
+            return self._ranker.fitted
+        given = Given(items=Features(self._item_encoder, self._contents.items))
+        return ContentSimilarity().fit(self.histories, given) if self._item_encoder.columns else None
+
     def _vectors(self, side: int, ids: Ids, name: str) -> pl.DataFrame:
         if (vectors := self._ranker.fitted.vectors()) is None:
             raise PenchantError(f"The {self.model.name} model has no vectors. Fit one such as ials or mf.")
@@ -253,20 +344,35 @@ class Recommender:
     def _repeats(self, repeats: Repeats | None) -> Repeats:
         return self._contents.repeats if repeats is None else checked("repeats", repeats, Repeats)
 
-    def _queries(self, users: IdList | None, history: History | None) -> tuple[pl.Series, Queries]:
+    def _queries(
+        self, users: IdList | None, history: History | None, features: Described | None
+    ) -> tuple[pl.Series, Queries]:
         """The `user_id` of each query, and the queries."""
-        stored = self._ranker.histories
+        stored, encoder, is_fresh = (
+            self._ranker.histories,
+            self._contents.user_encoder,
+            history is not None or features is not None,
+        )
         if users is not None:
             rows, askers = self._user_ids.column(users, "user_id")
-        elif history is None:
-            rows, askers = np.arange(stored.n_users, dtype=np.int32), self._user_ids.values
-        else:
+        elif is_fresh:
             rows, askers = np.array([UNKNOWN], np.int32), frames.blanks(self._user_ids.values, 1)
-        if history is None:
+        else:
+            rows, askers = np.arange(stored.n_users, dtype=np.int32), self._user_ids.values
+        if not is_fresh:
             return askers, Queries(stored, rows, stored=True)
         if len(rows) != 1:
-            raise PenchantError(f"A history belongs to one user, and {len(rows):,} were given.")
-        return askers, with_history(stored, rows[0], history, self._item_ids)
+            raise PenchantError(
+                f"A history, or a set of features, belongs to one user, and {len(rows):,} were given."
+            )
+        queries = with_history(stored, rows[0], [] if history is None else history, self._item_ids)
+        if features is not None:
+            return askers, replace(
+                queries, stored=False, features=Features(*described_row(encoder, features, "user"))
+            )
+        if encoder is not None and rows[0] != UNKNOWN:
+            return askers, replace(queries, features=Features(encoder, self._contents.users).take(rows))
+        return askers, queries
 
     def _known_items(self, items: IdList) -> NDArray[np.int32]:
         indices, as_asked = self._item_ids.find(items)

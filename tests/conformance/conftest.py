@@ -4,7 +4,7 @@ import pytest
 
 import penchant as pc
 from penchant.models import REGISTRY
-from tests.logs import random_log
+from tests.logs import described, random_log
 
 MODELS = {name: model() for name, model in REGISTRY.items()} | {
     "popular-blend": pc.models.Popular(by="blend"),
@@ -62,6 +62,4 @@ def log(case):
 @pytest.fixture(scope="module")
 def rec(case):
     model, log = case
-    return pc.fit(
-        pc.read(log, items={"item_id": range(500, 533), "title": [f"Title {n}" for n in range(33)]}), model
-    )
+    return pc.fit(described(log, range(500, 533)), model)

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import penchant as pc
-from tests.logs import lists_of, random_log, rows
+from tests.logs import fitted, lists_of, random_log, rows
 
 CATALOGUE = set(range(500, 533))
 
@@ -62,7 +62,7 @@ def test_k_beyond_the_catalogue_gives_each_unseen_item_once(rec, log):
 def test_a_user_who_has_seen_everything_gets_no_rows(model):
     log = random_log().drop("timestamp")
     everything = log.unique("item_id").with_columns(user_id=pl.lit(1, pl.Int64))
-    rec = pc.fit(pl.concat([log, everything]), model)
+    rec = fitted(pl.concat([log, everything]), model)
     assert_frame_equal(rec.recommend([101, 1, 102], k=3), rec.recommend([101, 102], k=3))
     assert rec.recommend([1]).is_empty()
 
@@ -106,7 +106,7 @@ def test_repeats_can_be_allowed_or_the_only_thing_listed(rec, log):
 def test_the_same_rows_in_another_order_give_the_same_lists(case):
     model, log = case
     shuffled = log.sample(fraction=1, shuffle=True, seed=1)
-    assert_frame_equal(pc.fit(shuffled, model).recommend(), pc.fit(log, model).recommend(), check_exact=True)
+    assert_frame_equal(fitted(shuffled, model).recommend(), fitted(log, model).recommend(), check_exact=True)
 
 
 def test_an_unknown_user_gets_labelled_rows(rec):
@@ -116,6 +116,9 @@ def test_an_unknown_user_gets_labelled_rows(rec):
 
 
 def test_items_that_nobody_has_fill_a_list_last_and_labelled(rec):
+    if rec.model.name in ("hybrid", "bayes-mf", "content-regression"):  # which score them from their features
+        assert set(rec.recommend(101, only=[530, 531, 532])["source"]) == {rec.model.name}
+        return
     last = rec.recommend(rec.users["user_id"][0], k=40).tail(3)
     assert last["item_id"].to_list() == [530, 531, 532]
     assert set(last["source"]) == {"popular" if rec.model == pc.models.Popular() else "fallback:trending"}
@@ -179,7 +182,7 @@ def test_predictions_come_in_input_order_for_any_pair(rec):
 
 def test_equal_scores_go_in_id_order(model):
     log = rows([(user, item, 4) for user in range(3) for item in (9, 2, 5, 30)], "rating")
-    assert pc.fit(log, model).recommend("stranger")["item_id"].to_list() == [2, 5, 9, 30]
+    assert fitted(log, model).recommend("stranger")["item_id"].to_list() == [2, 5, 9, 30]
 
 
 @pytest.mark.parametrize("worst", [1, -10])
@@ -189,7 +192,7 @@ def test_a_bad_rating_is_no_like_and_never_filler(model, worst):
         (2, "loved", 5),
         (30, "other", 5),
     ]
-    rec = pc.fit(rows(log, "rating"), model)
+    rec = fitted(rows(log, "rating"), model)
     if model != pc.models.Popular(by="blend"):  # which counts ratings, by definition
         assert rec.recommend("stranger", k=1)["item_id"].to_list() != ["loathed"]
     for repeats in ("allow", "only"):

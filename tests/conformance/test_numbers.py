@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import penchant as pc
-from tests.logs import hit_rate, lists_of, random_log, rmse, rows
+from tests.logs import described, fitted, hit_rate, lists_of, random_log, rmse, rows
 
 
 def changed(model, **options):
@@ -33,7 +33,7 @@ def assert_finite(rec):
 
 
 def test_one_interaction(model):
-    assert_finite(pc.fit(rows([(1, 1, 5)], "rating"), model))
+    assert_finite(fitted(rows([(1, 1, 5)], "rating"), model))
 
 
 @pytest.mark.parametrize("regularization", [0, 1e-12, 1e30, None])
@@ -41,29 +41,29 @@ def test_an_identity_matrix_with_more_factors_than_rows(model, regularization):
     model = changed(
         model, factors=15, **({} if regularization is None else {"regularization": regularization})
     )
-    assert_finite(pc.fit(rows([(n, n, 4 + n % 2) for n in range(10)], "rating"), model))
+    assert_finite(fitted(rows([(n, n, 4 + n % 2) for n in range(10)], "rating"), model))
 
 
 @pytest.mark.parametrize("strength", [0, 1e30])
 def test_no_penalty_and_a_huge_one(case, strength):
     model, log = case
-    assert_finite(pc.fit(log, changed(model, regularization=strength, damping=strength, shrinkage=strength)))
+    assert_finite(fitted(log, changed(model, regularization=strength, damping=strength, shrinkage=strength)))
 
 
 def test_a_user_who_has_every_item(event_model):
-    assert_finite(pc.fit(rows([(1, item) for item in range(5)] + [(2, 0)]), event_model))
+    assert_finite(fitted(rows([(1, item) for item in range(5)] + [(2, 0)]), event_model))
 
 
 @pytest.mark.parametrize("rating", [0, 3])
 def test_ratings_that_are_all_equal(model, rating):
-    rec = pc.fit(random_log().with_columns(rating=rating), model)
+    rec = fitted(random_log().with_columns(rating=rating), model)
     assert_finite(rec)
     assert rec.predict([(101, 520)])["prediction"][0] == rating
 
 
 def test_a_rating_of_zero_is_a_rating(model):
     zeros = rows([(1, item, 0.0) for item in range(500, 515)], "rating")
-    rec = pc.fit(pl.concat([random_log().drop("timestamp"), zeros]), model)
+    rec = fitted(pl.concat([random_log().drop("timestamp"), zeros]), model)
     assert not set(rec.recommend(1, k=30)["item_id"]) & set(range(500, 515))
     assert rec.predict([(1, 520)])["prediction"][0] < 1.5
 
@@ -75,8 +75,8 @@ def test_any_scale_gives_the_same_predictions_on_that_scale(model, low, high):
 
     log = random_log()
     train, test = log.gather_every(2), log.gather_every(2, offset=1)
-    in_stars = pc.fit(train, model).predict(test)["prediction"]
-    predicted = pc.fit(train.with_columns(rating=rescaled(pl.col("rating"))), model).predict(test)[
+    in_stars = fitted(train, model).predict(test)["prediction"]
+    predicted = fitted(train.with_columns(rating=rescaled(pl.col("rating"))), model).predict(test)[
         "prediction"
     ]
     assert predicted.is_between(low, high).all()
@@ -91,7 +91,7 @@ def test_default_options_beat_popularity_on_raw_play_counts(personal_event_model
     plays = np.exp(rng.uniform(0, np.log(350_000), len(user))).round()
     log = pl.DataFrame({"user_id": user, "item_id": item, "plays": plays})
     train, held_out = log.filter(np.arange(len(user)) % 5 > 0), log.gather_every(5)
-    assert hit_rate(pc.fit(train, personal_event_model), held_out) > 3 * hit_rate(
+    assert hit_rate(fitted(train, personal_event_model), held_out) > 3 * hit_rate(
         pc.fit(train, "popular"), held_out
     )
 
@@ -102,7 +102,7 @@ def test_two_clean_clusters_are_recovered(personal_model, size):
         return (user < size) == (item < size)
 
     pairs = [(user, item) for user in range(2 * size) for item in range(2 * size) if (user + item) % 3]
-    rec = pc.fit(rows([(*pair, 5 if same_side(*pair) else 1) for pair in pairs], "rating"), personal_model)
+    rec = fitted(rows([(*pair, 5 if same_side(*pair) else 1) for pair in pairs], "rating"), personal_model)
     for user, items in lists_of(rec.recommend(k=2)).items():
         assert all(same_side(user, item) for item in items)
     assert all(item < size for item in rec.recommend(history={0: 5, 1: 5, size: 1}, k=2)["item_id"])
@@ -112,9 +112,9 @@ def test_two_clean_clusters_are_recovered(personal_model, size):
 def test_blank_and_infinite_ratings_never_reach_a_score(model):
     log = random_log().drop("timestamp")
     spoilt = rows([(101, 529, None), (102, 529, float("nan")), (103, 529, float("inf"))], "rating")
-    data = pc.read(pl.concat([log, spoilt]))
+    data = pc.read(pl.concat([log, spoilt]), items=described(log).items)
     assert data.account.dropped == {"a blank or infinite rating": 3}
-    assert_frame_equal(pc.fit(data, model).recommend(), pc.fit(log, model).recommend())
+    assert_frame_equal(pc.fit(data, model).recommend(), pc.fit(described(log), model).recommend())
 
 
 def test_more_than_2_to_the_31_cells(model):
@@ -122,14 +122,16 @@ def test_more_than_2_to_the_31_cells(model):
     log = pl.DataFrame(
         {"user_id": np.tile(users, 2), "item_id": n - 1 - np.r_[users, users + 1] % 500, "rating": 5}
     )
-    rec = pc.fit(pc.read(log, items={"item_id": users}), changed(model, factors=2, iterations=1))
+    rec = pc.fit(
+        pc.read(log, items={"item_id": users, "shelf": users % 2}), changed(model, factors=2, iterations=1)
+    )
     assert rec.recommend(n - 1, only=[n - 1, n - 2, n - 500])["item_id"].to_list() == [n - 2]
     assert sorted(rec.recommend(n - 1, repeats="only")["item_id"]) == [n - 500, n - 1]
     assert rec.predict([(n - 1, n - 2)])["prediction"][0] == 5
 
 
 def test_a_seed_fixes_the_result_for_any_number_of_threads(model, monkeypatch):
-    data, answers = pc.read(random_log(3_000, 300)), []
+    data, answers = described(random_log(3_000, 300)), []
     for threads in ("1", "3", "3"):
         monkeypatch.setenv("PENCHANT_THREADS", threads)
         answers.append(pc.fit(data, changed(model, factors=4, iterations=3), seed=7).recommend(k=3))
@@ -138,9 +140,9 @@ def test_a_seed_fixes_the_result_for_any_number_of_threads(model, monkeypatch):
 
 
 def answers_of(model, data, path):
-    fitted, loaded = pc.fit(data, model), pc.load(path)
+    fresh, loaded = pc.fit(data, model), pc.load(path)
     frames = [
-        fitted.recommend(["stranger", 101]),
+        fresh.recommend(["stranger", 101]),
         loaded.recommend(columns="title"),
         loaded.recommend(history=[500]),
     ]
@@ -155,7 +157,7 @@ def answers_of(model, data, path):
 
 def test_use_from_several_threads(case, rec, tmp_path):
     rec.save(tmp_path / "m")
-    arguments = (case[0], pc.read(case[1]), tmp_path / "m")
+    arguments = (case[0], described(case[1]), tmp_path / "m")
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: answers_of(*arguments), range(4)))
     assert results == [answers_of(*arguments)] * 4
@@ -164,7 +166,7 @@ def test_use_from_several_threads(case, rec, tmp_path):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_use_after_a_fork(case, rec, tmp_path):
     rec.save(tmp_path / "m")
-    arguments = (case[0], pc.read(case[1], users={"user_id": [101], "age": [30]}), tmp_path / "m")
+    arguments = (case[0], described(case[1], users={"user_id": [101], "age": [30]}), tmp_path / "m")
     expected = answers_of(*arguments)
     context = multiprocessing.get_context("fork")
     results = context.Queue()
@@ -180,4 +182,7 @@ def test_rating_models_beat_the_mean(model):
     log = random_log(200, 40)
     train, test = log.filter(np.arange(log.height) % 5 > 0), log.gather_every(5)
     learns_taste = model.predicts_ratings and model.name != "bias"
-    assert rmse(pc.fit(train, model), test) < test["rating"].std() * (0.7 if learns_taste else 1.1)
+    items = {"item_id": range(500, 540), "side": [0, 10] * 20} if model.needs_features else None
+    assert rmse(pc.fit(pc.read(train, items=items), model), test) < test["rating"].std() * (
+        0.7 if learns_taste else 1.1
+    )

@@ -7,9 +7,10 @@ import scipy.stats
 
 import penchant as pc
 from penchant.models import REGISTRY, ImplicitALS
-from tests.logs import random_log
+from tests.logs import described, random_log
 
 LOG = random_log(300, 40)
+ON_FEATURES = {"content", "content-regression", "hybrid"}
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def board():
 
 
 def test_every_suitable_model_and_both_baselines_are_measured_as_evaluate_would(board):
-    assert set(board.results) == {*REGISTRY, "trending"} - {"buy-again"}
+    assert set(board.results) == {*REGISTRY, "trending"} - {"buy-again", *ON_FEATURES}
     train, test = pc.split.by_time(LOG, 0.2)
     assert dict(board["mf"]) == pytest.approx(dict(pc.evaluate(pc.fit(train, "mf"), test, k=[5, 10])))
     assert "rmse" not in board["ials"]
@@ -54,10 +55,15 @@ def test_a_lead_within_chance_is_not_called_a_win():
     assert "cannot be told apart from" in board.summary
 
 
+def test_features_bring_in_the_models_that_use_them():
+    assert set(pc.compare(described(LOG)).results) > ON_FEATURES
+
+
 def test_without_times_or_ratings():
     board = pc.compare(LOG.select("user_id", "item_id"))
     assert set(board.results) == {name for name, model in REGISTRY.items() if not model().needs_ratings} - {
-        "buy-again"
+        "buy-again",
+        *ON_FEATURES,
     }
     assert board.settings.split.startswith("at random")
     assert "no trending baseline" in str(board)

@@ -10,12 +10,16 @@ from penchant.models import REGISTRY, BuyAgain
 from penchant.models.evidence import RankingModel
 from tests.logs import all_scores, random_log, rows
 
-RANKING = [model() for model in REGISTRY.values() if issubclass(model, RankingModel)]
+RANKING = [
+    model() for model in REGISTRY.values() if issubclass(model, RankingModel) and not model.needs_features
+]
 by_name = pytest.mark.parametrize("model", RANKING, ids=lambda model: model.name)
 
 
 @pytest.mark.parametrize(
-    "model", [model for model in RANKING if model.name != "ials"], ids=lambda model: model.name
+    "model",
+    [model for model in RANKING if not isinstance(model, pc.models.ImplicitALS)],
+    ids=lambda model: model.name,
 )
 def test_a_half_life_equals_decaying_the_weights_by_hand(model):
     log = random_log().drop("rating")

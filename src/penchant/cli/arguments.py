@@ -29,6 +29,12 @@ Data = Annotated[
         help="A file or pattern of ratings, purchases or clicks; - for standard input; or movielens:100k."
     ),
 ]
+MaybeData = Annotated[
+    str | None, Parameter(help="The log, in any form that inspect takes. With none, --items alone is read.")
+]
+Described = Annotated[
+    Settings, Parameter(help="Attributes that stand in no table, such as title=teacup or age=30.")
+]
 Length = Annotated[int, Parameter(name="-k", help="The length of each list.")]
 Cutoffs = Annotated[
     tuple[int, ...],
@@ -73,6 +79,10 @@ class Reading:
     """A table of the items' titles and other attributes."""
     users: str | None = None
     """A table of the users' attributes."""
+    item_features: Settings = None
+    """The kinds of some item columns: number, category, labels, text, embedding or filter."""
+    user_features: Settings = None
+    """The same for the user table."""
     user_col: str | None = None
     """The user column: its name, or its position from 1. Usual names are recognised."""
     item_col: str | None = None
@@ -104,7 +114,7 @@ class Reading:
     liked: float | None = None
     """The lowest rating that counts as a like. The default is 70% of the way up the scale."""
 
-    def read(self, source: str, quietly: bool = False) -> "Dataset":
+    def read(self, source: str | None, quietly: bool = False, is_addition: bool = False) -> "Dataset":
         """Read the data and, unless `quietly`, say in short what was done."""
         from penchant.data.reading import read
 
@@ -112,13 +122,15 @@ class Reading:
             name.removesuffix("_col"): False if name.endswith("_col") and value == "none" else value
             for name, value in vars(self).items()
         }
-        if self.event_weights is not None:
-            options["event_weights"] = _assignments("--event-weights", self.event_weights)
+        for name in ("event_weights", "item_features", "user_features"):
+            if options[name] is not None:
+                options[name] = _assignments("--" + name.replace("_", "-"), options[name])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
             data = read(source, **options)
         for line in [] if quietly else data.summary().short():
-            progress.note(line)
+            if not (is_addition and line.startswith(("The item table", "The user table", "Ratings of"))):
+                progress.note(line)
         return data
 
     def protect(self, sources: list[str | None], target: Path | None) -> None:
@@ -173,6 +185,12 @@ def _assignments(option: str, entries: list[str]) -> dict[str, str]:
     if malformed := [part for part in parts if "=" not in part]:
         raise PenchantError(f"{option} takes NAME=VALUE, and not {malformed[0]!r}.")
     return {name.strip(): value.strip() for name, value in (part.rsplit("=", 1) for part in parts)}
+
+
+def parsed_features(entries: list[str] | None) -> dict[str, str] | None:
+    if entries is not None and (malformed := [entry for entry in entries if "=" not in entry]):
+        raise PenchantError(f"--features takes NAME=VALUE, and not {malformed[0]!r}.")
+    return None if entries is None else dict(entry.split("=", 1) for entry in entries)
 
 
 def shown_columns(asked: list[str] | None, table: "pl.DataFrame") -> list[str]:

@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from penchant import progress
-from penchant.cli.arguments import Data, Reading, Settings, chosen_model
+from penchant.cli.arguments import MaybeData, Reading, Settings, chosen_model
 from penchant.errors import PenchantError
 from penchant.files import writable_path
 
 
 def fit(
-    data: Data,
+    data: MaybeData = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
@@ -19,6 +19,7 @@ def fit(
     settings: Annotated[Settings, Parameter(name="--set")] = None,
     repeats: Literal["exclude", "allow", "only"] = "exclude",
     seed: int = 0,
+    start: Path | None = None,
     reading: Reading = Reading(),
 ) -> None:
     """Fit a model to a file of ratings, purchases or clicks.
@@ -29,16 +30,18 @@ def fit(
         settings: The model's options, such as factors=64.
         repeats: What lists do by default with items that a user already has.
         seed: The same seed and data give the same model.
+        start: An earlier factor model, whose vectors this fit starts from.
     """
     import penchant as pc
 
     reading.protect([data], writable_path(output))
+    earlier = None if start is None else pc.load(start)
     if settings and model is None:
         raise PenchantError("--set needs a model to set. Name one with --model.")
     chosen = None if model is None else chosen_model(model, settings)
     dataset = reading.read(data)
     started = time.perf_counter()
-    recommender = pc.fit(dataset, chosen, repeats=repeats, seed=seed)
+    recommender = pc.fit(dataset, chosen, repeats=repeats, seed=seed, start=earlier)
     seconds = time.perf_counter() - started
     recommender.save(output)
     progress.note(f"Fitted {recommender.model.name} in {seconds:.1f} s, and saved it as {output}.")

@@ -1,10 +1,12 @@
 from typing import Literal
 
-from penchant.cli.arguments import Data, Reading
+from penchant.cli.arguments import MaybeData, Reading
 from penchant.cli.output import print_json, print_text
 
 
-def inspect(data: Data, /, *, format: Literal["text", "json"] = "text", reading: Reading = Reading()) -> None:
+def inspect(
+    data: MaybeData = None, /, *, format: Literal["text", "json"] = "text", reading: Reading = Reading()
+) -> None:
     """Show how a file is read, and what is in it.
 
     Args:

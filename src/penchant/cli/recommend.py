@@ -3,7 +3,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from penchant.cli import arguments
-from penchant.cli.arguments import Columns, Filters, History, Length, MaybeSeveral, ModelFile, Repeats
+from penchant.cli.arguments import (
+    Columns,
+    Described,
+    Filters,
+    History,
+    Length,
+    MaybeSeveral,
+    ModelFile,
+    Repeats,
+)
 from penchant.cli.output import Output
 from penchant.errors import PenchantError
 
@@ -14,6 +23,7 @@ def recommend(
     *,
     user: MaybeSeveral = None,
     history: History = None,
+    features: Described = None,
     everyone: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
     k: Length = 10,
     repeats: Repeats = None,
@@ -27,8 +37,8 @@ def recommend(
         user: The users to list for.
         everyone: List for every known user.
     """
-    if everyone == bool(user or history):
-        raise PenchantError("Say whom to list for: either --all, or --user ID or --history ID.")
+    if everyone == bool(user or history or features):
+        raise PenchantError("Say whom to list for: either --all, or any of --user, --history and --features.")
     import penchant as pc
 
     recommender = pc.load(model)
@@ -36,6 +46,7 @@ def recommend(
         user,
         k,
         history=arguments.parsed_history(history, recommender.items),
+        features=arguments.parsed_features(features),
         repeats=repeats,
         columns=arguments.shown_columns(columns, recommender.items),
         **filters.options(),

@@ -1,4 +1,13 @@
-from penchant.cli.arguments import Columns, Filters, Length, ModelFile, Several, shown_columns
+from penchant.cli.arguments import (
+    Columns,
+    Described,
+    Filters,
+    Length,
+    MaybeSeveral,
+    ModelFile,
+    parsed_features,
+    shown_columns,
+)
 from penchant.cli.output import Output
 
 
@@ -6,7 +15,8 @@ def similar(
     model: ModelFile,
     /,
     *,
-    item: Several,
+    item: MaybeSeveral = None,
+    features: Described = None,
     k: Length = 10,
     columns: Columns = None,
     filters: Filters = Filters(),
@@ -21,4 +31,6 @@ def similar(
 
     recommender = pc.load(model)
     shown = shown_columns(columns, recommender.items)
-    output.write([recommender.similar(item, k, columns=shown, **filters.options())])
+    output.write(
+        [recommender.similar(item, k, features=parsed_features(features), columns=shown, **filters.options())]
+    )

@@ -1,8 +1,9 @@
 """A data set: a clean log, the catalogue, and the account of how both were read."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from penchant.data.account import Account
 from penchant.data.catalogue import Catalogue
 from penchant.data.histories import Histories, Scale
+from penchant.data.kinds import Kind, kinds_of
 from penchant.data.log import Log
 from penchant.data.normalizing import Normalizer
 from penchant.data.profile import profile_of
@@ -36,6 +38,8 @@ class Dataset:
     account: Account = field(default_factory=Account)
     catalogue: Catalogue = field(default_factory=Catalogue)
     """What `items` was made from."""
+    chosen_kinds: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For "item" and "user", the kinds of feature that the user set for some columns."""
     normalizer: Normalizer | None = None
     """What normalised these ratings, if anything did."""
 
@@ -77,6 +81,10 @@ class Dataset:
         shape = (self.n_users, self.n_items)
         return Histories.build(log.users, log.items, values, log.times, shape, self.scale)
 
+    def kinds(self, side: Literal["item", "user"]) -> dict[str, Kind]:
+        """The kind of feature that each column of the item, or the user, table is."""
+        return kinds_of(self.items if side == "item" else self.users, self.chosen_kinds.get(side, {}))
+
     def used_item_ids(self) -> pl.Series:
         """The ids of the items that have rows."""
         return self.item_ids.filter(count_each(self.log.items, self.n_items) > 0)
@@ -92,8 +100,8 @@ class Dataset:
         return Summary(
             **vars(profile_of(self)),
             account=self.account,
-            item_columns=_kinds(self.items),
-            user_columns=_kinds(self.users),
+            item_columns=self.kinds("item"),
+            user_columns=self.kinds("user"),
         )
 
     def to_frame(self, attributes: bool = False) -> pl.DataFrame:
@@ -120,14 +128,3 @@ class Dataset:
         if self.scale is None:
             matrix.eliminate_zeros()
         return matrix
-
-
-def _kinds(table: pl.DataFrame | None) -> dict[str, str]:
-    """Each attribute's type, in a word."""
-    words = {pl.String: "text", pl.Boolean: "true or false", pl.List: "list", pl.Array: "list"}
-    return {
-        name: "number"
-        if kind.is_numeric()
-        else next((words[base] for base in words if kind == base), str(kind.base_type()).lower())
-        for name, kind in ([] if table is None else list(table.schema.items())[1:])
-    }

@@ -2,10 +2,12 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant import parallel
 from penchant.data import pairs
 from penchant.data.sparse import SparseRows, count_each, starts_of
 
@@ -65,13 +67,59 @@ class Histories:
         columns, counts = items[order], count_each(users, shape[0])
         weights = np.ones(len(order), np.float32) if values is None else values[order]
         when = None if times is None else times[order]
-        built = cls(SparseRows(starts_of(counts), columns, weights, shape[1]), when, scale)
-        if scale is None and values is not None and (weights < 0).any():
-            settled = pairs.after_returns(built._starts_pair(), weights, when)
-            return replace(built, events=built.events.with_values(settled))
-        if scale is not None and not built._starts_pair().all():
-            return built.where(pairs.latest_of_pairs(built.events.entry_rows(), columns, when))
-        return built
+        return cls(SparseRows(starts_of(counts), columns, weights, shape[1]), when, scale)._settled(values)
+
+    def inserted(
+        self,
+        users: NDArray[np.int32],
+        items: NDArray[np.int32],
+        values: NDArray[np.float32],
+        times: NDArray[np.int64] | None,
+    ) -> "Histories":
+        """With some more rows, each after the old ones of its pair. The old rows are not sorted again."""
+        order, old = pairs.pair_order(users, items), self.events
+        users, items = users[order], items[order]
+        low, high = old.row_start[users], old.row_start[users + 1]
+        while (searching := low < high).any():
+            middle = (low + high) // 2
+            is_before = old.columns.take(middle, mode="clip") <= items
+            low, high = np.where(searching & is_before, middle + 1, low), np.where(is_before, high, middle)
+        is_old = np.ones(len(old.columns) + len(order), bool)
+        is_old[places := low + np.arange(len(order))] = False
+
+        def woven(before: NDArray[Any] | None, added: NDArray[Any]) -> NDArray[Any] | None:
+            if before is None:
+                return None
+            both = np.empty(len(is_old), before.dtype)
+            both[is_old], both[places] = before, added
+            return both
+
+        jobs = [
+            (old.columns, items),
+            (old.values, values[order]),
+            (self.times, None if times is None else times[order]),
+        ]
+        columns, weights, when = parallel.run(woven, jobs)
+        assert columns is not None
+        assert weights is not None
+        events = SparseRows(
+            old.row_start + starts_of(count_each(users, len(old))), columns, weights, old.n_columns
+        )
+        return Histories(events, when, self.scale)._settled(values)
+
+    def _settled(self, added: NDArray[np.float32] | None) -> "Histories":
+        """With returns among the `added` values taken off, or with only each pair's latest rating."""
+        events = self.events
+        if self.scale is None and added is not None and (added < 0).any():
+            return replace(
+                self,
+                events=events.with_values(
+                    pairs.after_returns(self._starts_pair(), events.values, self.times)
+                ),
+            )
+        if self.scale is not None and not self._starts_pair().all():
+            return self.where(pairs.latest_of_pairs(events.entry_rows(), events.columns, self.times))
+        return self
 
     @property
     def n_users(self) -> int:

@@ -142,6 +142,8 @@ class Ids:
 
     def joined(self, other: "Ids") -> "Ids":
         """The ids of both. If either holds text, so does the result."""
+        if not len(self) or not len(other):
+            return self if len(self) else other
         kind = pl.Int64 if self.numeric and other.numeric else pl.String
         return Ids(pl.concat([self.values.cast(kind), other.values.cast(kind)]).unique().sort())
 

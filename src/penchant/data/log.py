@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.ids import Ids
@@ -23,6 +24,11 @@ class Log:
     ratings: NDArray[np.float32] | None = None
     weights: NDArray[np.float32] | None = None
     times: NDArray[np.int64] | None = None
+
+    @classmethod
+    def empty(cls) -> "Log":
+        nobody = Ids(pl.Series("id", [], pl.Int64))
+        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), nobody, nobody)
 
     def __len__(self) -> int:
         return len(self.users)

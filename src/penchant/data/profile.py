@@ -65,7 +65,11 @@ def as_datetime(nanoseconds: int) -> datetime:
 
 
 def _spread(counts: NDArray[np.int64]) -> Spread:
-    return Spread(int(counts.min()), float(np.median(counts)), int(counts.max()))
+    return (
+        Spread(int(counts.min()), float(np.median(counts)), int(counts.max()))
+        if len(counts)
+        else Spread(0, 0, 0)
+    )
 
 
 def _histogram(ratings: NDArray[np.float32]) -> dict[str, int]:
@@ -87,7 +91,7 @@ def profile_of(data: "Dataset") -> Profile:
     per_user, per_item = count_each(log.users, data.n_users), count_each(log.items, data.n_items)
     per_item = np.sort(per_item[per_item > 0])[::-1]
     repeats = 0 if scale else pairs.count_repeats(log.users, log.items)
-    n_pairs, cells = len(log) - repeats, data.n_users * data.n_items
+    n_pairs, cells = len(log) - repeats, max(data.n_users * data.n_items, 1)
     returns = 0
     if not scale and log.weights is not None and not (positive := log.weights > 0).all():
         returns = int(np.count_nonzero(log.weights < 0))
@@ -95,8 +99,8 @@ def profile_of(data: "Dataset") -> Profile:
             int(positive.sum()), 1
         )
     else:
-        repeat_share = repeats / len(log)
-    covered = np.cumsum(per_item) / len(log)
+        repeat_share = repeats / max(len(log), 1)
+    covered = np.cumsum(per_item) / max(len(log), 1)
     return Profile(
         rows=len(log),
         users=data.n_users,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from penchant import progress
 from penchant.data import roles
+from penchant.data.account import Account
 from penchant.data.attributes import match_ids, read_attributes
 from penchant.data.behaviour import Behaviour, event_columns
 from penchant.data.catalogue import Catalogue, most_frequent, tidied
@@ -18,6 +19,7 @@ from penchant.data.coding import Coded
 from penchant.data.dataset import Dataset
 from penchant.data.fetching import fetch
 from penchant.data.ids import Ids
+from penchant.data.kinds import Kind
 from penchant.data.layout import Hints
 from penchant.data.log import Log
 from penchant.data.movielens import find_release, open_description
@@ -25,7 +27,7 @@ from penchant.data.objects import is_sparse_matrix
 from penchant.data.roles import Column
 from penchant.data.sources import open_table
 from penchant.data.table import Table, require_polars_threads
-from penchant.errors import warn
+from penchant.errors import PenchantError, warn
 from penchant.options import checked, public
 
 _MOVIELENS = "movielens:"
@@ -33,7 +35,7 @@ _MOVIELENS = "movielens:"
 
 @public
 def read(
-    source: Any,
+    source: Any = None,
     *,
     user: Column = None,
     item: Column = None,
@@ -42,6 +44,8 @@ def read(
     time: Column = None,
     items: Any = None,
     users: Any = None,
+    item_features: Mapping[str, Kind] | None = None,
+    user_features: Mapping[str, Kind] | None = None,
     encoding: str | None = None,
     table_encoding: str | None = None,
     header: bool | None = None,
@@ -57,11 +61,13 @@ def read(
 
     Args:
         source: A file, a pattern, "-" for standard input, a MovieLens folder or zip, a pandas, Polars
-            or Arrow frame, or a SciPy sparse matrix.
+            or Arrow frame, or a SciPy sparse matrix. With none, the data set is the tables alone.
         user, item, rating, weight, time: Each column's name, or its position from 1. Usual names are
             recognised; False takes no such column. A rating is explicit feedback, a weight is the
             strength of implicit feedback, and with neither each row is one event.
         items, users: Tables of attributes, in any form that `source` may have.
+        item_features, user_features: The kind of feature that some of their columns are, where it is not
+            the one inferred: "number", "category", "labels", "text", "embedding", or "filter" for none.
         encoding: Of text files. The default is UTF-8.
         table_encoding: Of the item and user tables, if it differs.
         header: Whether the log has a header, where its first line does not show that.
@@ -105,8 +111,17 @@ def read(
 
     with progress.task("Reading"):
         release = find_release(source)
-        table = release.ratings(hints) if release else open_table(source, hints)
-        data = _read_log(table, asked, spelling, behaviour)
+        if source is not None:
+            data = _read_log(
+                release.ratings(hints) if release else open_table(source, hints), asked, spelling, behaviour
+            )
+        elif items is None and users is None:
+            raise PenchantError(
+                "There is nothing to read. Give a log, or an item table (--items, or items= in Python)."
+            )
+        else:
+            names_given = {role: name for role, name in asked.items() if isinstance(name, str)}
+            data = Dataset(Log.empty(), pl.DataFrame(), account=Account("no log", columns=names_given))
         described: dict[str, Table | None] = {}
         for role, given in (("item", items), ("user", users)):
             if given is not None:
@@ -121,7 +136,15 @@ def read(
             data = replace(
                 data, log=data.log.with_ids(rows, columns), catalogue=Catalogue(columns.values.to_frame())
             )
-        return _described(replace(data, liked=liked), described)
+        chosen = {
+            side: checked(f"{side}_features", kinds or {}, dict[str, str])
+            for side, kinds in (("item", item_features), ("user", user_features))
+        }
+        data = _described(replace(data, liked=liked, chosen_kinds=chosen), described)
+    if item_features or user_features:  # a kind that does not fit its column is an error now, not at the fit
+        data.kinds("item")
+        data.kinds("user")
+    return data
 
 
 @public
@@ -171,7 +194,10 @@ def _described(data: Dataset, tables: Mapping[str, Table | None]) -> Dataset:
     account, frames = data.account, {}
     for role, table in tables.items():
         if table is not None:
-            frame, notes = read_attributes(table, role, account.columns[role])
+            frame, notes = read_attributes(table, role, account.columns.get(role))
+            if not len(data):
+                frames[role], account = frame, account.noting(*notes)
+                continue
             frames[role], match, is_poor = match_ids(
                 frame, data.log.item_ids if role == "item" else data.log.user_ids, role
             )

@@ -8,9 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.pairs import pair_order
+from penchant.errors import PenchantError
 
 if TYPE_CHECKING:
     import scipy.sparse
+
+_DENSE_SHARE = 6  # a row that is over 1/6 full
+_MOST_DENSE_CELLS = 1 << 23
 
 
 def starts_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -42,6 +46,10 @@ class SparseRows:
         """A row for each of `columns`, with a 1 there."""
         return cls(np.arange(len(columns) + 1), columns, np.ones(len(columns), np.float32), n_columns)
 
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
+        return cls(np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32), n_columns)
+
     def __len__(self) -> int:
         return len(self.row_start) - 1
 
@@ -56,6 +64,21 @@ class SparseRows:
     @functools.cached_property
     def is_binary(self) -> bool:
         return bool((self.values == 1).all())
+
+    @functools.cached_property
+    def fullest_rows(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Padded dense copies of the rows that are quicker to add that way; first, each row's copy or −1."""
+        from penchant.kernels.lanes import padded_zeros
+
+        full = np.flatnonzero(self.row_counts * _DENSE_SHARE > self.n_columns).astype(np.int32)
+        full = full[np.argsort(-self.row_counts[full], kind="stable")][
+            : _MOST_DENSE_CELLS // max(self.n_columns, 1)
+        ]
+        places, rows = np.full(len(self), -1, np.int32), self.take(full)
+        places[full] = np.arange(len(full))
+        dense = padded_zeros(len(full), self.n_columns)
+        dense[rows.entry_rows(), rows.columns] = rows.values
+        return places, dense
 
     @property
     def typical_count(self) -> float:
@@ -149,6 +172,25 @@ class SparseRows:
         rows = self.entry_rows()
         order = pair_order(self.columns, rows)
         return SparseRows(starts_of(self.column_counts), rows[order], self.values[order], len(self)), order
+
+    def with_rows(self, rows: NDArray[np.int32], new: "SparseRows") -> "SparseRows":
+        """With `rows` replaced by those of `new`."""
+        row_start = np.append(self.row_start, new.row_start[1:] + self.row_start[-1])
+        both = SparseRows(
+            row_start,
+            np.append(self.columns, new.columns),
+            np.append(self.values, new.values),
+            self.n_columns,
+        )
+        picks = np.arange(len(self), dtype=np.int32)
+        picks[rows] = len(self) + np.arange(len(rows))
+        return both.take(picks)
+
+    def checked_against(self, n_columns: int) -> "SparseRows":
+        """Rows from a file's encoder, before a kernel indexes that file's other arrays with them."""
+        if self.n_columns != n_columns:
+            raise PenchantError("The model's encoder does not match its arrays. Fit the model again.")
+        return self
 
     def has_shape(self, n_rows: int, n_columns: int) -> bool:
         return self.is_sound() and (len(self), self.n_columns) == (n_rows, n_columns)

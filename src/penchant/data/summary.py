@@ -53,6 +53,11 @@ class Summary(Profile):
             else [f"{self.repeat_share:.0%} of events repeat a (user, item) pair"],
             "Notes": self._notes(),
         }
+        if not self.rows:
+            sections = {
+                "Items": [f"{self.items:,}, and no log", *_attributes(self.item_columns)],
+                "Notes": self._notes(),
+            }
         return "\n".join(
             f"{heading if position == 0 else '':<11}{printable(line)}"
             for heading, lines in sections.items()
@@ -61,6 +66,8 @@ class Summary(Profile):
 
     def short(self) -> list[str]:
         """The lines that a command prints before it works on the data."""
+        if not self.rows:
+            return [f"Read {counted(self.items, 'item')}, and no log.", *self._notes()]
         account, kind = self.account, "rating" if self.ratings else "event"
         shape = (
             f"{counted(self.rows, kind)} by {counted(self.users, 'user')} on "

@@ -1,5 +1,6 @@
 """`penchant.compare`: several models on the same splits."""
 
+import contextlib
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from penchant.evaluation.samples import Samples
 from penchant.evaluation.split import Split
 from penchant.evaluation.training import Training
 from penchant.evaluation.truth import Truth
-from penchant.fitting import ModelLike, as_model, fit, obstacle
+from penchant.fitting import ModelLike, as_model, fit, has_features, obstacle
 from penchant.models import REGISTRY, Model, Popular
 from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
@@ -113,10 +114,14 @@ def _run(
     label: str, model: Model, train: Dataset, truth: Truth, measures: Measures, seed: int
 ) -> tuple[Any, float, float, Any]:
     """The result, the seconds to fit and to list, and the lists."""
-    few = np.arange(len(train)) < _WARM_UP_ROWS
-    fit(
-        replace(train, catalogue=replace(train.catalogue, table=None)).take(few), model
-    ).recommend()  # loads the kernels, so that they are not timed
+    few = train.take(np.arange(len(train)) < _WARM_UP_ROWS)
+    with contextlib.suppress(PenchantError):  # this only loads the kernels, so that they are not timed
+        fit(
+            replace(few, catalogue=replace(few.catalogue, table=None), users=None).take(
+                np.ones(len(few), bool)
+            ),
+            model,
+        ).recommend()
     started = time.perf_counter()
     recommender = fit(train, model, repeats=truth.repeats, seed=seed)
     fitted = time.perf_counter()
@@ -168,6 +173,12 @@ def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> lis
     return split.k_fold(whole, folds, seed=seed)
 
 
+def _adds_anything(model: Model, train: Dataset, repeats: Repeats) -> bool:
+    if model.name == "hybrid":
+        return has_features(train, "item") or has_features(train, "user")
+    return repeats != "exclude" or not model.lists_only_repeats
+
+
 def _contenders(
     models: Any, train: Dataset, repeats: Repeats
 ) -> tuple[dict[str, Model], list[str], list[str]]:
@@ -197,16 +208,16 @@ def _contenders(
     for label, model in labelled:
         if contenders.get(label, model) != model:
             raise PenchantError(f"The label {label} belongs to a baseline. Choose another.")
-        if reason := obstacle(model, train.histories):
+        if reason := obstacle(model, train):
             if models is not None:
                 raise PenchantError(reason)
-            if not model.needs_ratings or train.scale:
+            if (train.scale or not model.needs_ratings) and (has_features(train) or not model.needs_features):
                 notes.append(f"Left out {label}: {reason}")
         elif models is None and model.operations(train.histories) > _MOST_OPERATIONS:
             notes.append(
                 f"Left out {label}, which would take minutes or more on data of this "
                 "size. Name it to include it."
             )
-        elif models is not None or repeats != "exclude" or not model.lists_only_repeats:
+        elif models is not None or _adds_anything(model, train, repeats):
             contenders[label] = model
     return contenders, baselines, notes

@@ -13,6 +13,7 @@ from penchant.data.ids import Ids
 from penchant.data.roles import title_column
 from penchant.data.sparse import SparseRows, starts_of
 from penchant.models.base import Queries
+from penchant.models.given import Given
 from penchant.models.popular import Popular
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker, Repeats
@@ -90,7 +91,7 @@ class Training:
 
     def popular_lists(self, rows: NDArray[np.int32], k: int, repeats: Repeats) -> NDArray[np.int32]:
         """What popularity would list for the users at `rows`."""
-        fitted = Popular().fit(self.histories, seed=0)
+        fitted = Popular().fit(self.histories, Given())
         ranker = Ranker(Popular(), fitted, Fallback(fitted, False, None), self.histories)
         lists = ranker.recommend(
             Queries(self.histories, rows, stored=True), min(k, self.items.height), None, repeats

@@ -2,7 +2,7 @@
 
 Row r has entries j, each with a vector y = fixed[columns[j]] and a value v. Its solution x obeys
 
-    (diag(d) + Σ w y yᵀ) x = Σ t y,    d = diagonal + penalties[r] × penalised
+    (diag(d) + Σ w y yᵀ) x = Σ t y + penalties[r] × priors[r],    d = diagonal + penalties[r] × penalised
 
 where w = weight_base + weight_slope × v and t = target_base + target_slope × v. Explicit and implicit
 ALS differ only in those numbers. No k × k matrix is formed: a step is one pass over the row.
@@ -121,6 +121,7 @@ def solve_rows(
     fixed: Matrix,
     shape: Matrix,
     penalties: Floats,
+    priors: Matrix,
     weight_base: Single,
     weight_slope: Single,
     target_base: Single,
@@ -133,6 +134,7 @@ def solve_rows(
     """Improve `solutions[first_row:stop_row]` by up to `steps` steps. An empty row becomes zero.
 
     A row moves `overshoot` times as far as those steps lead; below 2, the objective still falls.
+    A negative penalty leaves its row alone, and `priors` with no rows are all 0.
     `fixed` (columns × width), `solutions` (rows × width), `shape` (3 × width) and `work`
     (WORK_ROWS × width) share one padded width.
     """
@@ -140,6 +142,8 @@ def solve_rows(
     zero = np.float32(0)
     for row in range(first_row, stop_row):
         start, stop = row_start[row], row_start[row + 1]
+        if penalties[row] < 0:
+            continue
         if start == stop:
             for lane in range(0, width, LANES):
                 store(solutions, row, lane, splat(0))
@@ -155,7 +159,10 @@ def solve_rows(
         for lane in range(0, width, LANES):
             typical = load(work, _DIAGONAL, lane) + splat(weight_sum) * load(shape, SPREAD, lane)
             store(work, _INVERSE, lane, splat(1) / (typical + splat(_TINY)))
-            store(work, _RESIDUAL, lane, load(work, _PRODUCT, lane))
+            residual = load(work, _PRODUCT, lane)
+            if len(priors):
+                residual = residual + splat(penalties[row]) * load(priors, row, lane)
+            store(work, _RESIDUAL, lane, residual)
         size, enough = np.float32(np.inf), _TINY
         for step in range(steps):
             size = _turn(work, size)

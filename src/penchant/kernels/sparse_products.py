@@ -69,14 +69,24 @@ def _add_row(
     right_start: Longs,
     columns: Indices,
     values: Floats,
+    dense_rows: Indices,
+    dense: Matrix,
     sums: OutMatrix,
 ) -> int:
-    """Add one row of the product to `sums[0]`, and return how many terms it had. No `values` means all 1."""
+    """Add one row of the product to `sums[0]`, and return how many terms it had. No `values` means all 1.
+
+    Where `dense_rows[r]` is not −1, that row of `dense` is a padded copy of row r of the right side.
+    """
     terms: Integer = 0
     for entry in range(start, stop):
         weight = weights[entry]
         first, last = np.uint64(right_start[middles[entry]]), np.uint64(right_start[middles[entry] + 1])
         terms += np.int64(last - first)
+        if len(dense) and dense_rows[middles[entry]] >= 0:
+            slot = dense_rows[middles[entry]]
+            for lane in range(0, sums.shape[1], LANES):
+                store(sums, 0, lane, load(sums, 0, lane) + splat(weight) * load(dense, slot, lane))
+            continue
         soon = right_start[middles[min(entry + 1, stop - 1)]]  # each row starts with a miss in the cache
         prefetch_entry(right_start, middles[min(entry + 4, stop - 1)])
         for line in range(0, 128, 16):
@@ -162,6 +172,8 @@ def top_of_sparse_products(
     right_start: Longs,
     columns: Indices,
     values: Floats,
+    dense_rows: Indices,
+    dense: Matrix,
     rule: int,
     row_sizes: Floats,
     column_sizes: Matrix,
@@ -194,7 +206,9 @@ def top_of_sparse_products(
             _correlate_row(start, end, middles, weights, right_start, columns, values, shrinkage, sums)
             terms = sums.shape[1]
         else:
-            terms = _add_row(start, end, middles, weights, right_start, columns, values, sums)
+            terms = _add_row(
+                start, end, middles, weights, right_start, columns, values, dense_rows, dense, sums
+            )
 
         if terms * _SPARSE_ROW < sums.shape[1]:
             for entry in range(start, end):
@@ -237,6 +251,8 @@ def pick_from_products(
     right_start: Longs,
     columns: Indices,
     values: Floats,
+    dense_rows: Indices,
+    dense: Matrix,
     picked: OutFloats,
     sums: OutMatrix,
 ) -> None:
@@ -245,7 +261,16 @@ def pick_from_products(
         row = rows[pair]
         if pair == first or row != rows[pair - 1]:
             _add_row(
-                left_start[row], left_start[row + 1], middles, weights, right_start, columns, values, sums
+                left_start[row],
+                left_start[row + 1],
+                middles,
+                weights,
+                right_start,
+                columns,
+                values,
+                dense_rows,
+                dense,
+                sums,
             )
         picked[pair] = sums[0, wanted[pair]]
         if pair + 1 == stop or row != rows[pair + 1]:

@@ -6,8 +6,11 @@ from penchant.models.bayesian_mf import BayesianMF
 from penchant.models.bias import Bias
 from penchant.models.bpr import BPR
 from penchant.models.buy_again import BuyAgain
+from penchant.models.content_regression import ContentRegression
+from penchant.models.content_similarity import ContentSimilarity
 from penchant.models.ease import EASE
 from penchant.models.graph_filter import GraphFilter
+from penchant.models.hybrid import Hybrid
 from penchant.models.implicit_als import ImplicitALS
 from penchant.models.item_knn import ItemKNN
 from penchant.models.matrix_factorization import MatrixFactorization
@@ -28,11 +31,16 @@ _MODELS = (
     EASE,
     GraphFilter,
     BuyAgain,
+    ContentRegression,
+    ContentSimilarity,
+    Hybrid,
 )
 REGISTRY: dict[str, type[Model]] = {model.name: model for model in _MODELS}
 
 __all__ = [
-    "BPR", "EASE", "REGISTRY", "BayesianMF", "Bias", "BuyAgain", "GraphFilter", "ImplicitALS",
+    "BPR", "EASE", "REGISTRY", "BayesianMF", "Bias", "BuyAgain", "ContentRegression", "ContentSimilarity",
+    "GraphFilter", "Hybrid", "ImplicitALS",
+
     "ItemKNN", "MatrixFactorization", "Model", "Popular", "RP3Beta", "UserKNN", "named",
 ]  # fmt: skip
 

@@ -84,6 +84,7 @@ def solve(
     penalised: int,
     steps: int,
     overshoot: float = 1.0,
+    priors: Matrix | None = None,
 ) -> None:
     """Move each row of `solutions` toward its optimum; see `kernels.least_squares` for the system.
 
@@ -94,9 +95,11 @@ def solve(
     shape[least_squares.SPREAD, : len(spread)] = spread
     shape[least_squares.PENALISED, :penalised] = 1
 
+    pulls = fixed[:0] if priors is None else priors
+
     def solve_chunk(start: int, stop: int) -> None:
         least_squares.solve_rows(
-            *(start, stop, rows.row_start, rows.columns, rows.values, fixed, shape, penalties),
+            *(start, stop, rows.row_start, rows.columns, rows.values, fixed, shape, penalties, pulls),
             *(terms.weight, terms.weight_slope, terms.target, terms.target_slope),
             *(steps, overshoot, solutions, padded_zeros(least_squares.WORK_ROWS, fixed.shape[1])),
         )

@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.errors import PenchantError, no_such
+from penchant.models.given import Change, Given
 from penchant.options import checked
 
 if TYPE_CHECKING:
@@ -31,12 +33,15 @@ class Queries:
     rows: NDArray[np.int32]
     stored: bool
     """Whether these are the histories that the model was fitted on, so its user vectors apply."""
+    features: Features | None = None
+    """A row of attributes for each query, where the vectors are not stored and the model reads them."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, positions: slice | NDArray[np.integer]) -> "Queries":
-        return Queries(self.histories, self.rows[positions], self.stored)
+        features = None if self.features is None else self.features.take(np.arange(len(self))[positions])
+        return Queries(self.histories, self.rows[positions], self.stored, features)
 
     def own_histories(self) -> Histories:
         """One row for each query."""
@@ -73,6 +78,14 @@ class Fitted(ABC):
         """Each item's likeness to the whole catalogue, if the model has a notion of it."""
         return None
 
+    def updated(self, change: Change) -> "Fitted | None":
+        """With new events, users and items taken in; or None if fitting again costs no more than that."""
+        return None
+
+    def features_in_use(self) -> NDArray[np.int32] | None:
+        """If the vectors' columns are item features, which ones."""
+        return None
+
     def vectors(self) -> "tuple[Vectors, Vectors] | None":
         """The users' and the items' learnt vectors, if there are any."""
         return None
@@ -89,6 +102,9 @@ class Model(ABC):
     predicts_ratings: ClassVar[bool] = False
     reads_times: ClassVar[bool] = False
     """Whether a prediction depends on when the rating is given."""
+    uses_features: ClassVar[bool] = False
+    needs_features: ClassVar[bool] = False
+    reads_user_features: ClassVar[bool] = False
     lists_only_repeats: ClassVar[bool] = False
     lighter: ClassVar[str] = "Use fewer factors, or drop rare users and items."
     """What to do when the model does not fit in memory."""
@@ -138,4 +154,7 @@ class Model(ABC):
         return f"{self.name}:{options}" if options else self.name
 
     @abstractmethod
-    def fit(self, histories: Histories, seed: int) -> Fitted: ...
+    def fit(self, histories: Histories, given: Given) -> Fitted: ...
+
+    def update(self, fitted: Fitted, change: Change) -> Fitted:
+        return fitted.updated(change) or self.fit(change.histories, change.given)

@@ -10,8 +10,8 @@ Salakhutdinov and Mnih, "Bayesian Probabilistic Matrix Factorization using MCMC"
 Koren, "On the Difficulty of Evaluating Baselines" (2019).
 """
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from penchant import parallel, progress
 from penchant.data import pairs
 from penchant.data.durations import DAY
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.kernels.gibbs import sample_rows
@@ -27,7 +28,8 @@ from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
 from penchant.models.base import Model, Predictions, Queries
-from penchant.models.factors import FactorFit, Factors, factor_bytes, require_finite, standardised
+from penchant.models.factors import FactorFit, Factors, factor_bytes, of_items, require_finite, standardised
+from penchant.models.given import Change, Given
 from penchant.models.priors import Prior, Regression, draw_precision
 from penchant.models.shapes import Products, Vectors
 from penchant.options import Count
@@ -40,7 +42,7 @@ class BayesianMF(Model):
     """The most accurate ratings, each with its uncertainty."""
 
     name = "bayes-mf"
-    needs_ratings = predicts_ratings = reads_times = True
+    needs_ratings = predicts_ratings = reads_times = uses_features = reads_user_features = True
 
     factors: Factors = 48
     iterations: Annotated[Count, Meta(description="Gibbs sweeps. The first fifth are not kept.")] = 100
@@ -51,8 +53,8 @@ class BayesianMF(Model):
     def operations(self, histories: Histories) -> float:
         return 3.0 * len(histories.events.values) * self.factors * self.iterations
 
-    def fit(self, histories: Histories, seed: int) -> "BayesianFit":
-        rng = np.random.default_rng(seed)
+    def fit(self, histories: Histories, given: Given) -> "BayesianFit":
+        rng = np.random.default_rng(given.seed)
         ratings, mean, unit = standardised(histories.events, centre=True)
         by_item, order = ratings.transposed_with_order()
         times = (None, None) if histories.times is None else (histories.times, histories.times[order])
@@ -61,8 +63,11 @@ class BayesianMF(Model):
             self.factors, max(min(len(ratings), int(np.count_nonzero(by_item.row_counts))) // 12, 1)
         )
         users, items = (
-            _Chain(rows, when, factors, rng) for rows, when in zip((ratings, by_item), times, strict=True)
+            _Chain(rows, when, side, factors, rng)
+            for rows, when, side in zip((ratings, by_item), times, (given.users, given.items), strict=True)
         )
+        for number, chain in enumerate((users, items)):
+            given.warm(number, chain.vectors, factors, unit**-0.5)
         moods = _Moods(histories)
         noise_precision, noise_variances = 2.0, []
         with parallel.single_threaded_blas():
@@ -85,27 +90,40 @@ class BayesianMF(Model):
         require_finite(user_means, item_means, mend="Check the ratings for extreme values.")
         root = np.float32(unit**0.5)
         return BayesianFit(
-            Vectors.of(user_means[:, :-1] * root, mean + unit * user_means[:, -1], ratings.row_counts > 0),
-            Vectors.of(item_means[:, :-1] * root, unit * item_means[:, -1], by_item.row_counts > 0),
+            Vectors.of(
+                user_means[:, :-1] * root, mean + unit * user_means[:, -1], _has_any(ratings, given.users)
+            ),
+            Vectors.of(item_means[:, :-1] * root, unit * item_means[:, -1], _has_any(by_item, given.items)),
             user_variances,
             item_variances,
             mean,
             unit,
             float(np.mean(noise_variances)),
             users.prior.summary(),
+            items.prior.summary(),
             moods.summary(unit),
             moods.sizes.astype(np.float32),
             moods.variance(),
         )
 
 
+def _has_any(ratings: SparseRows, side: Features | None) -> NDArray[np.bool_]:
+    return (ratings.row_counts > 0) | (side is not None and side.weighted.row_counts > 0)
+
+
 class _Chain:
     """One side's current draw, whose last column is the bias, and its sums over the kept sweeps."""
 
     def __init__(
-        self, rows: SparseRows, times: NDArray[np.int64] | None, factors: int, rng: np.random.Generator
+        self,
+        rows: SparseRows,
+        times: NDArray[np.int64] | None,
+        side: Features | None,
+        factors: int,
+        rng: np.random.Generator,
     ) -> None:
-        self.rows, self.prior = rows, Regression(rows, times, factors + 1, rng)
+        self.side = side
+        self.rows, self.prior = rows, Regression(rows, times, side, factors + 1, rng)
         self.vectors = 0.1 * rng.standard_normal((len(rows), factors + 1), np.float32)
         self._errors = np.empty(len(rows.values), np.float32)
         self._sums, self._squares, self._kept = np.zeros_like(self.vectors), np.zeros_like(self.vectors), 0
@@ -154,7 +172,12 @@ class _Chain:
 
     def moments(self) -> tuple[Matrix, Matrix]:
         means = np.divide(self._sums, self._kept, dtype=np.float32)
-        return means, np.maximum(self._squares / self._kept - np.square(means), 0)
+        variances = np.maximum(self._squares / self._kept - np.square(means), 0)
+        unrated = np.flatnonzero(self.rows.row_counts == 0).astype(np.int32)
+        means[unrated] = self.prior.summary().means(
+            self.rows.take(unrated), None, None if self.side is None else self.side.take(unrated)
+        )
+        return means, variances
 
 
 def _alignment(users: _Chain, items: _Chain) -> Matrix:
@@ -232,21 +255,24 @@ def _days(times: NDArray[np.int64]) -> NDArray[np.int32]:
 class BayesianFit(FactorFit):
     """The vectors are posterior means. Variances are for ratings of spread 1, with the bias last."""
 
+    rates = True
+
     user_variances: NDArray[np.float32]
     item_variances: NDArray[np.float32]
     mean: float
     unit: float
     noise_variance: float
     user_prior: Prior
+    item_prior: Prior
     moods: SparseRows | None
     mood_counts: NDArray[np.float32]
     mood_variance: float
 
-    def fold_in(self, histories: Histories) -> Vectors:
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The posterior mean given the items, whose own uncertainty holds the vector back a little."""
         histories = histories.where(self.items.known[histories.events.columns])
         ratings, width, root = histories.events, self.items.width, np.float32(self.unit**0.5)
-        prior = self.user_prior.means(ratings, histories.times)
+        prior = self.user_prior.means(ratings, histories.times, features)
         prior_users = Vectors.of(prior[:, :-1] * root, self.mean + self.unit * prior[:, -1])
         expected = Products(prior_users, np.arange(len(ratings), dtype=np.int32), self.items).at(
             ratings.entry_rows(), ratings.columns
@@ -275,7 +301,35 @@ class BayesianFit(FactorFit):
             prior_users.factors + moves[:, :width] * root,
             prior_users.offsets + self.unit * moves[:, width],
         )
-        return Vectors.of(factors, offsets, ratings.row_counts > 0)
+        return Vectors.of(factors, offsets, _has_any(ratings, features))
+
+    def fold_in_items(self, change: Change, new: NDArray[np.int32]) -> Vectors:
+        """The prior mean, from who rated the item and from its features; and the bias of any ratings."""
+        ratings, side = (
+            of_items(change.histories.events, new),
+            None if change.given.items is None else change.given.items.take(new),
+        )
+        prior, biases = self.item_prior.means(ratings, None, side), change.biases
+        assert biases is not None
+        offsets = np.where(ratings.row_counts > 0, biases.items.offsets[new], self.unit * prior[:, -1])
+        return Vectors.of(prior[:, :-1] * self.unit**0.5, offsets, _has_any(ratings, side))
+
+    def grown(self, change: Change) -> Self:
+        users, items = change.users, change.items
+        moods = (
+            None
+            if self.moods is None
+            else (users.of_rows(self.moods), users.of_rows(self.moods.with_values(self.mood_counts)))
+        )
+        return replace(
+            super().grown(change),
+            user_variances=users.of_array(self.user_variances, 1 / self.user_prior.precisions),
+            item_variances=items.of_array(self.item_variances, 1 / self.item_prior.precisions),
+            user_prior=replace(self.user_prior, of_entries=items.of_array(self.user_prior.of_entries)),
+            item_prior=replace(self.item_prior, of_entries=users.of_array(self.item_prior.of_entries)),
+            moods=None if moods is None else moods[0],
+            mood_counts=self.mood_counts if moods is None else moods[1].values,
+        )
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
@@ -311,6 +365,7 @@ class BayesianFit(FactorFit):
             super().suits(n_users, n_items)
             and (self.user_variances.shape, self.item_variances.shape) == ((n_users, width), (n_items, width))
             and self.mood_counts.shape == ((0,) if self.moods is None else self.moods.values.shape)
+            and self.item_prior.suits(n_users, width)
             and self.user_prior.suits(n_items, width)
             and (self.moods is None or self.moods.has_shape(n_users, _ALL_DAYS))
         )

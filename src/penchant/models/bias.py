@@ -15,10 +15,12 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant import parallel
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.kernels.biases import sweep_biases
 from penchant.models.base import Model
 from penchant.models.factors import FactorFit
+from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
 from penchant.options import Count, NonNegative
 
@@ -37,7 +39,7 @@ class Bias(Model):
     damping: Damping = 3.0
     iterations: Annotated[Count, Meta(description="The most sweeps over the ratings.")] = 50
 
-    def fit(self, histories: Histories, seed: int) -> "BiasFit":
+    def fit(self, histories: Histories, given: Given) -> "BiasFit":
         ratings = histories.events
         mean = float(ratings.values.mean(dtype=np.float64))
         counts, rated, raters = (ratings.column_counts, ratings.column_counts > 0, ratings.row_counts > 0)
@@ -73,7 +75,10 @@ class BiasFit(FactorFit):
     mean: float
     damping: float
 
-    def fold_in(self, histories: Histories) -> Vectors:
+    def updated(self, change: Change) -> None:
+        return None
+
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         ratings = histories.events.where(self.items.known[histories.events.columns])
         excess = ratings.with_values(ratings.values - self.mean - self.items.offsets[ratings.columns])
         biases = excess.row_sums() / (np.maximum(ratings.row_counts, 1) + self.damping)

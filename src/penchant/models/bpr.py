@@ -11,13 +11,14 @@ Item Sampling" (2013).
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant import parallel, progress
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.pairs import pair_order
 from penchant.data.sparse import SparseRows, count_each, starts_of
@@ -26,6 +27,7 @@ from penchant.kernels.pairwise import descend_pairs
 from penchant.models.alternating import Matrix, random_factors
 from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.factors import FactorFit, Factors, factor_bytes, require_finite
+from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
 from penchant.options import Count, NonNegative
 
@@ -35,6 +37,8 @@ Cell = tuple[Any, ...]
 
 _PAIRS_PER_CELL = 20_000
 _HURRY = 3
+
+_ITEMS_PER_NEGATIVE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,15 +58,20 @@ class BPR(RankingModel):
     def memory(self, histories: Histories) -> int:
         return 2 * factor_bytes(histories, self.factors)
 
-    def fit(self, histories: Histories, seed: int) -> "PairwiseFit":
-        evidence, rng = self.evidence(histories), np.random.default_rng(seed)
+    def fit(self, histories: Histories, given: Given) -> "PairwiseFit":
+        evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
         likes = evidence.likes(histories)
         unit = float(likes.values.mean(dtype=np.float64)) if len(likes.values) else 1.0
         grid = _Grid.of(_relative(likes, unit), rng)
         users = padded_zeros(len(likes), self.factors)
         items = random_factors(len(grid.item_order), self.factors, 0.05, rng)
         biases = np.zeros(len(items), np.float32)
-        descent = Descent(self.iterations, self.learning_rate, min(self.regularization, 1e15), self.negatives)
+        if given.warm(1, items, self.factors, order=grid.item_order) and given.start:
+            biases[:] = given.start[1].offsets[grid.item_order]
+            given.warm(0, users, self.factors, order=grid.user_order)
+        # In a tiny catalogue, the best of many draws is always the item that the user would like next.
+        negatives = min(self.negatives, 1 + len(items) // _ITEMS_PER_NEGATIVE)
+        descent = Descent(self.iterations, self.learning_rate, min(self.regularization, 1e15), negatives)
         for epoch in progress.steps("Fitting bpr", self.iterations):
             for cells in grid.schedule(rng):
                 descent.step(epoch, cells, grid.pairs, users, items, biases, move_items=True)
@@ -146,6 +155,7 @@ class _Grid:
     starts: list[int]
     pairs: Pairs
     """In shuffled numbers, so that each band's vectors are side by side."""
+    user_order: NDArray[np.int32]
     item_order: NDArray[np.int32]
     edges: list[int]
     """Where each item band starts."""
@@ -168,7 +178,12 @@ class _Grid:
         order = pair_order(cells, users)
         pairs = (users[order], item_numbers[likes.columns[order]], likes.values[order])
         return cls(
-            size, starts_of(count_each(cells, size * bands)).tolist(), pairs, item_order, edges.tolist()
+            size,
+            starts_of(count_each(cells, size * bands)).tolist(),
+            pairs,
+            np.argsort(user_numbers).astype(np.int32),
+            item_order,
+            edges.tolist(),
         )
 
     def schedule(self, rng: np.random.Generator) -> Iterator[list[Cell]]:
@@ -197,12 +212,15 @@ class PairwiseFit(FactorFit):
     unit: float
     descent: Descent
 
+    def grown(self, change: Change) -> Self:
+        return replace(super().grown(change), evidence=self.evidence.as_of(change.histories))
+
     @functools.cached_property
     def _known_items(self) -> tuple[NDArray[np.intp], Matrix, NDArray[np.float32]]:
         known = np.flatnonzero(self.items.known)
         return known, padded(self.items.factors[known]), self.items.offsets[known]
 
-    def fold_in(self, histories: Histories) -> Vectors:
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The same steps as in training, with the items held still."""
         likes = self.evidence.likes(histories)
         likes = _relative(likes.where(self.items.known[likes.columns]), self.unit)

@@ -12,6 +12,7 @@ from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Queries
 from penchant.models.evidence import Evidence, HalfLife
+from penchant.models.given import Given
 from penchant.models.sparse_scores import SparseProducts
 
 _TIE_BREAK = 1e-3
@@ -26,7 +27,7 @@ class BuyAgain(Model):
 
     half_life: HalfLife = "auto"
 
-    def fit(self, histories: Histories, seed: int) -> "BuyAgainFit":
+    def fit(self, histories: Histories, given: Given) -> "BuyAgainFit":
         popularity = histories.likes.column_counts / histories.n_users
         itself = SparseRows.one_each(np.arange(histories.n_items, dtype=np.int32), histories.n_items)
         return BuyAgainFit(

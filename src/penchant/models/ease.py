@@ -20,6 +20,7 @@ from penchant.data.sparse import SparseRows, starts_of
 from penchant.errors import PenchantError
 from penchant.kernels.sparse_products import add_upper_gram
 from penchant.models.evidence import RankingModel
+from penchant.models.given import Given
 from penchant.models.item_weights import ItemWeightsFit
 from penchant.options import Count, NonNegative
 
@@ -61,7 +62,7 @@ class EASE(RankingModel):
             float(np.count_nonzero(histories.likes.column_counts)) ** 3 / 64
         )  # dense algebra is that much faster
 
-    def fit(self, histories: Histories, seed: int) -> ItemWeightsFit:
+    def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
         evidence = self.evidence(histories)
         likes = evidence.likes(histories)
         used = np.flatnonzero(likes.column_counts).astype(np.int32)

@@ -3,7 +3,7 @@
 Written once for every ranking model, and applied alike to the training events and to a query's history.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -87,6 +87,14 @@ class Evidence:
         if self.weighting != "log" or (likes.is_binary and self.median == 1):
             return likes
         return likes.with_values(np.log1p(likes.values / np.float32(self.median)) / np.float32(np.log(2)))
+
+    def as_of(self, histories: Histories) -> "Evidence":
+        """With ages counted from these histories' last event."""
+        return (
+            self
+            if self.recency is None
+            else replace(self, recency=replace(self.recency, now=histories.last_time))
+        )
 
     def of_queries(self, queries: Queries) -> tuple[SparseRows, NDArray[np.int32]]:
         """Each query's likes, and which row is whose."""

@@ -1,17 +1,19 @@
 """What all factor models share once fitted: stored vectors, fold-in, and similar items."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Fitted, Predictions, Queries
+from penchant.models.given import Change
 from penchant.models.shapes import Products, Vectors
 
 Factors = Annotated[int, Meta(ge=1, le=4_096, description="The length of each user's and item's vector.")]
@@ -25,21 +27,77 @@ FrequencyScaling = Annotated[
 class FactorFit(Fitted):
     users: Vectors
     items: Vectors
+    rates: ClassVar[bool] = False
+    """Whether scores are ratings, so that an item's offset is its bias."""
 
     @abstractmethod
-    def fold_in(self, histories: Histories) -> Vectors:
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The best vector for each history, with the items held fixed."""
 
     def score(self, queries: Queries) -> Products:
         if queries.stored:
             return Products(self.users, queries.rows, self.items)
-        folded = self.fold_in(queries.own_histories())
+        folded = self.fold_in(queries.own_histories(), queries.features)
         return Products(folded, np.arange(len(queries), dtype=np.int32), self.items)
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
     ) -> Predictions:
         return Predictions(self.score(users).at(np.arange(len(items), dtype=np.int32), items))
+
+    def updated(self, change: Change) -> Self | None:
+        """Refresh the touched users, then place the items that had no vector. Other vectors stay."""
+        grown = self.grown(change).with_users_refreshed(change)
+        new = change.touched_items[~grown.items.known[change.touched_items]]
+        if not len(new):
+            return grown
+        return replace(
+            grown, items=grown.items.with_rows(new, grown.fold_in_items(change, new))
+        ).with_users_refreshed(change, only_unknown=True)
+
+    def grown(self, change: Change) -> Self:
+        """With a place for each new user and item."""
+        return replace(
+            self, users=change.users.of_vectors(self.users), items=change.items.of_vectors(self.items)
+        )
+
+    def with_users_refreshed(self, change: Change, only_unknown: bool = False) -> Self:
+        rows, described = change.touched_users, change.given.users
+        rows = rows[~self.users.known[rows]] if only_unknown else rows
+        if not len(rows):
+            return self
+        folded = self.fold_in(
+            change.histories.take(rows), None if described is None else described.take(rows)
+        )
+        return replace(self, users=self.users.with_rows(rows, folded))
+
+    def fold_in_items(self, change: Change, new: NDArray[np.int32]) -> Vectors:
+        """Each new item as the mean of the items that its fans like, held back while they are few."""
+        likes = change.histories.likes
+        fans = of_items(likes, new)
+        others = likes.take(fans.columns)
+        others = others.where(self.items.known[others.columns])
+        shares = (
+            others.with_values(np.ones_like(others.values))
+            .scaled(rows=1 / np.maximum(others.row_counts, 1))
+            .to_scipy()
+        )
+        by_fan = SparseRows(
+            fans.row_start,
+            np.arange(len(fans.columns), dtype=np.int32),
+            np.ones_like(fans.values),
+            len(fans.columns),
+        )
+        mix = by_fan.scaled(rows=1 / (fans.row_counts + 2.0)).to_scipy() @ shares
+        if change.biases is not None and self.rates:
+            return Vectors.of(
+                mix @ self.items.factors, change.biases.items.offsets[new], change.biases.items.known[new]
+            )
+        return Vectors.of(
+            mix @ self.items.factors,
+            np.full(len(new), np.median(self.items.offsets)),
+            np.diff(mix.indptr) > 0,
+        )
 
     def similar(self, items: NDArray[np.int32]) -> Products | None:
         return Products(self.items.directions, items, self.items.directions) if self.items.width else None
@@ -50,6 +108,13 @@ class FactorFit(Fitted):
     def suits(self, n_users: int, n_items: int) -> bool:
         width = self.items.width
         return self.users.has_shape(n_users, width) and self.items.has_shape(n_items, width)
+
+
+def of_items(by_user: SparseRows, items: NDArray[np.int32]) -> SparseRows:
+    """Some items' rows of the transpose, without transposing the rest."""
+    is_wanted = np.zeros(by_user.n_columns, bool)
+    is_wanted[items] = True
+    return by_user.where(is_wanted[by_user.columns]).transposed().take(items)
 
 
 def factor_bytes(histories: Histories, width: int) -> int:

@@ -30,6 +30,7 @@ from penchant.models.base import Fitted, Queries
 from penchant.models.block_scores import Blocks
 from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.factors import factor_bytes
+from penchant.models.given import Change, Given
 from penchant.models.spectral import Gram, Matrix
 from penchant.options import NonNegative
 
@@ -68,19 +69,34 @@ class GraphFilter(RankingModel):
     def operations(self, histories: Histories) -> float:
         return histories.n_users * len(histories.likes.values) * self.order / 4
 
-    def fit(self, histories: Histories, seed: int) -> "GraphFit":
+    def fit(self, histories: Histories, given: Given) -> "GraphFit":
         evidence = self.evidence(histories)
-        likes = evidence.likes(histories)
-        degrees = likes.column_sums()
-        gram = Gram(likes.scaled(_power(likes.row_sums(), -0.5), _power(degrees, -0.5)))
-        vectors = np.zeros((likes.n_columns, 0), np.float32)
+        graph, lift = self._graph(evidence.likes(histories))
+        vectors = np.zeros((graph.n_columns, 0), np.float32)
         if count := self._factors(histories):
             with progress.task("Fitting graph"):
-                vectors = gram.leading(count, np.random.default_rng(seed), _ROUNDS)[0] * np.float32(
-                    self.low_pass**0.5
-                )
-        lift = _power(degrees, self.popularity).astype(np.float32)
-        return GraphFit(gram.matrix, self._coefficients(), vectors, lift, evidence)
+                vectors = Gram(graph).leading(count, np.random.default_rng(given.seed), _ROUNDS)[0]
+        return GraphFit(graph, self._coefficients(), vectors * np.float32(self.low_pass**0.5), lift, evidence)
+
+    def update(self, fitted: Fitted, change: Change) -> Fitted:
+        """The graph takes in every new event, and the eigenvectors stay."""
+        assert isinstance(fitted, GraphFit)
+        evidence = fitted.evidence.as_of(change.histories)
+        graph, lift = self._graph(evidence.likes(change.histories))
+        return GraphFit(
+            graph,
+            fitted.coefficients,
+            change.items.of_array(fitted.smooth).astype(np.float32),
+            lift,
+            evidence,
+        )
+
+    def _graph(self, likes: SparseRows) -> tuple[SparseRows, NDArray[np.float32]]:
+        """A, and D_item^popularity."""
+        degrees = likes.column_sums()
+        return likes.scaled(_power(likes.row_sums(), -0.5), _power(degrees, -0.5)), _power(
+            degrees, self.popularity
+        ).astype(np.float32)
 
     def _coefficients(self) -> NDArray[Any]:
         """Chebyshev's, on 2μ − 1, through the points that include both ends, so that h(0) = 0."""

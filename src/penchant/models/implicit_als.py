@@ -10,21 +10,31 @@ Hu, Koren and Volinsky, "Collaborative Filtering for Implicit Feedback Datasets"
 frequency follows Rendle et al., "Revisiting the Performance of iALS" (2022).
 """
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant import parallel, progress
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
-from penchant.kernels.lanes import padded_zeros
+from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
 from penchant.models.evidence import Evidence, RankingModel, Weighting
-from penchant.models.factors import FactorFit, Factors, FrequencyScaling, factor_bytes, require_finite
+from penchant.models.factors import (
+    FactorFit,
+    Factors,
+    FrequencyScaling,
+    factor_bytes,
+    of_items,
+    require_finite,
+)
+from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
 from penchant.options import Count, NonNegative
 
@@ -54,40 +64,47 @@ class ImplicitALS(RankingModel):
     def memory(self, histories: Histories) -> int:
         return 2 * factor_bytes(histories, self.factors)
 
-    def fit(self, histories: Histories, seed: int) -> "ImplicitFit":
+    def fit(self, histories: Histories, given: Given) -> "ImplicitFit":
         evidence = self.evidence(histories)
         by_user = evidence.likes(histories)
         by_item = by_user.transposed()
-        confidence, regularization = self._settings(by_user, by_item)
-        system, item_system = (
-            System(
-                confidence,
-                regularization,
-                self.frequency_scaling,
-                rows.typical_count,
-                evidence.recency is not None,
-            )
-            for rows in (by_user, by_item)
-        )
-
-        rng = np.random.default_rng(seed)
-        users = alternating.random_factors(len(by_user), self.factors, 0.1, rng)
-        users[by_user.row_counts == 0] = 0
-        items = padded_zeros(len(by_item), self.factors)
+        system, item_system = self.systems(by_user, by_item, evidence)
+        users, items = self.starting_vectors(by_user, given, np.random.default_rng(given.seed))
         sizes = np.zeros(self.factors)
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
-            for iteration in progress.steps("Fitting ials", self.iterations):
-                overshoot = _OVERSHOOT if iteration > 0 else 1.0
+            for steps, item_overshoot, user_overshoot in schedule("Fitting ials", self.iterations):
                 sizes = alternating.align_axes(users, items, self.factors)
-                item_system.solve(by_item, users, sizes, len(users), items, _STEPS, overshoot)
-                if iteration == self.iterations - 1:
-                    overshoot = 1.0  # so that a stored vector is what its history would fold in to
+                item_system.solve(by_item, users, sizes, len(users), items, steps, item_overshoot)
                 sizes = alternating.align_axes(items, users, self.factors)
-                system.solve(by_user, items, sizes, len(items), users, _STEPS, overshoot)
+                system.solve(by_user, items, sizes, len(items), users, steps, user_overshoot)
         require_finite(users, items, sizes, mend="Lower confidence, or use weighting='log'.")
         return ImplicitFit(
-            _vectors(users, self.factors), _vectors(items, self.factors), sizes, evidence, system
+            known_vectors(users, self.factors),
+            known_vectors(items, self.factors),
+            sizes,
+            evidence,
+            system,
+            item_system,
         )
+
+    def starting_vectors(
+        self, likes: SparseRows, given: Given, rng: np.random.Generator
+    ) -> tuple[Matrix, Matrix]:
+        users, items = (
+            alternating.random_factors(len(likes), self.factors, 0.1, rng),
+            padded_zeros(likes.n_columns, self.factors),
+        )
+        given.warm(0, users, self.factors)
+        given.warm(1, items, self.factors)
+        users[likes.row_counts == 0] = 0
+        return users, items
+
+    def systems(self, by_user: SparseRows, by_item: SparseRows, evidence: Evidence) -> list["System"]:
+        settings, fades = self._settings(by_user, by_item), evidence.recency is not None
+        return [
+            System(*settings, self.frequency_scaling, rows.typical_count, fades)
+            for rows in (by_user, by_item)
+        ]
 
     def _settings(self, by_user: SparseRows, by_item: SparseRows) -> tuple[float, float]:
         """The confidence and λ, each as given or else from the data.
@@ -104,6 +121,16 @@ class ImplicitALS(RankingModel):
         entry = 1 + confidence * weight
         by_chance = max(per_user**0.5 + per_item**0.5, 10.0) * entry**0.5
         return confidence, min(1.1 * by_chance, 0.3 * entry * (per_user * per_item) ** 0.5)
+
+
+def schedule(label: str, iterations: int) -> Iterator[tuple[int, float, float]]:
+    """For each iteration: the steps, and how far the items and then the users overshoot.
+
+    The last users' step does not, so that a stored vector is what its history would fold in to.
+    """
+    for iteration in progress.steps(label, iterations):
+        overshoot = _OVERSHOOT if iteration > 0 else 1.0
+        yield _STEPS, overshoot, overshoot if iteration < iterations - 1 else 1.0
 
 
 @dataclass(frozen=True)
@@ -126,11 +153,15 @@ class System:
         solutions: Matrix,
         steps: int,
         overshoot: float = 1.0,
+        priors: Matrix | None = None,
+        only: NDArray[np.int32] | None = None,
     ) -> None:
         """`sizes` is the diagonal of the whole other side's Gram matrix, over its `n_fixed` rows."""
         penalties = alternating.row_penalties(
             likes.row_counts, self.regularization, self.frequency_scaling, self.typical_count
         )
+        if only is not None:
+            penalties[np.isin(np.arange(len(likes)), only, invert=True, kind="table")] = -1
         terms = Terms(0.0, self.confidence, 1.0 - self.fades, self.confidence + self.fades)
         alternating.solve(
             *(likes, fixed, solutions, terms, penalties),
@@ -139,11 +170,20 @@ class System:
             penalised=len(sizes),
             steps=steps,
             overshoot=overshoot,
+            priors=priors,
         )
 
 
-def _vectors(factors: Matrix, width: int) -> Vectors:
+def known_vectors(factors: Matrix, width: int) -> Vectors:
     return Vectors.of(factors[:, :width], known=np.asarray(factors.any(axis=1)))
+
+
+def _or_priors(solved: Matrix, priors: Matrix | None, features: Features | None, width: int) -> Vectors:
+    """A row that has features and no likes is its prior."""
+    if priors is not None and features is not None:
+        is_cold = ~solved.any(axis=1) & (features.weighted.row_counts > 0)
+        solved[is_cold] = priors[is_cold]
+    return known_vectors(solved, width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,14 +192,78 @@ class ImplicitFit(FactorFit):
     """The diagonal of XᵀX for the item factors X, which are turned so that the rest is 0."""
     evidence: Evidence
     system: System
+    item_system: System
 
-    def fold_in(self, histories: Histories) -> Vectors:
+    def user_priors(self, features: Features | None, count: int) -> Matrix | None:
+        """Where each user's vector is pulled, if not to 0."""
+        return None
+
+    def item_priors(self, features: Features | None, count: int) -> Matrix | None:
+        return None
+
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         width = self.items.width
         likes, fixed, _ = alternating.in_use(self.evidence.likes(histories), self.items.factors)
-        users = padded_zeros(len(likes), width)
-        steps = alternating.exact_steps(width)
-        self.system.solve(likes, fixed, self.item_gram, len(self.items.known), users, steps)
-        return _vectors(users, width)
+        users, priors = padded_zeros(len(likes), width), self.user_priors(features, len(likes))
+        self.system.solve(
+            likes,
+            fixed,
+            self.item_gram,
+            len(self.items.known),
+            users,
+            alternating.exact_steps(width),
+            priors=priors,
+        )
+        return _or_priors(users, priors, features, width)
+
+    def fold_in_items(self, change: Change, new: NDArray[np.int32]) -> Vectors:
+        width, features = (
+            self.items.width,
+            None if change.given.items is None else change.given.items.take(new),
+        )
+        fans, users, _ = alternating.in_use(
+            of_items(self.evidence.likes(change.histories), new), self.users.factors
+        )
+        # The solver wants the users' Gram matrix diagonal, so turn the problem, and then the answer back.
+        sizes, axes = np.linalg.eigh((self.users.factors.T @ self.users.factors).astype(np.float64))
+        items, priors = padded_zeros(len(new), width), self.item_priors(features, len(new))
+        turned_users, turned_priors = (
+            None if side is None else padded(side[:, :width] @ axes) for side in (users, priors)
+        )
+        assert turned_users is not None
+        self.item_system.solve(
+            fans,
+            turned_users,
+            sizes.clip(0),
+            len(self.users.known),
+            items,
+            alternating.exact_steps(width),
+            priors=turned_priors,
+        )
+        return _or_priors(padded(items[:, :width] @ axes.T), priors, features, width)
+
+    def grown(self, change: Change) -> Self:
+        return replace(super().grown(change), evidence=self.evidence.as_of(change.histories))
+
+    def with_users_refreshed(self, change: Change, only_unknown: bool = False) -> Self:
+        """Known users take a few steps from where they are, which is far quicker than solving them anew."""
+        if only_unknown:
+            return super().with_users_refreshed(change, only_unknown)
+        rows, width = change.touched_users[self.users.known[change.touched_users]], self.items.width
+        users, likes = padded(self.users.factors), self.evidence.likes(change.histories)
+        priors = self.user_priors(change.given.users, len(users))
+        self.system.solve(
+            likes,
+            padded(self.items.factors),
+            self.item_gram,
+            len(self.items.known),
+            users,
+            _STEPS,
+            priors=priors,
+            only=rows,
+        )
+        moved = replace(self, users=known_vectors(users, width))
+        return moved.with_users_refreshed(change, only_unknown=True)
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return super().suits(n_users, n_items) and self.item_gram.shape == (self.items.width,)

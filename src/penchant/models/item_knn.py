@@ -19,6 +19,7 @@ from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Predictions, Queries
 from penchant.models.bias import BiasFit
+from penchant.models.given import Change, Given
 from penchant.models.item_weights import ItemWeightsFit
 from penchant.models.similarity import NeighbourModel, mean_residuals, residuals_of
 from penchant.models.sparse_scores import SparseProducts
@@ -38,7 +39,7 @@ class ItemKNN(NeighbourModel):
     def memory(self, histories: Histories) -> int:
         return 32 * histories.n_items * min(self.neighbors, histories.n_items)
 
-    def fit(self, histories: Histories, seed: int) -> "ItemNeighboursFit":
+    def fit(self, histories: Histories, given: Given) -> "ItemNeighboursFit":
         evidence, biases = self.evidence(histories), self.biases(histories)
         if biases and self.needs_ratings:
             by_user = residuals_of(histories.events, biases.users.offsets, biases.items.offsets)
@@ -48,7 +49,9 @@ class ItemKNN(NeighbourModel):
         measure = self.measure(plain)
         by_item = measure.weighted(plain, by_user.row_counts)
         by_user = by_user if by_item is plain else by_item.transposed()
-        neighbours = measure.nearest(by_item, by_user, measure.sizes(by_item), are_its_own=True)
+        neighbours = measure.nearest(
+            by_item, by_user, measure.sizes(by_item), itself=np.arange(len(by_item), dtype=np.int32)
+        )
         lift = np.maximum(plain.row_counts, 1) ** self.popularity
         return ItemNeighboursFit(neighbours.scaled(lift, 1 / lift).transposed(), evidence, neighbours, biases)
 
@@ -71,6 +74,13 @@ class ItemNeighboursFit(ItemWeightsFit):
         residuals = residuals_of(ratings, self.biases.users.offsets[distinct], self.biases.items.offsets)
         nearby = mean_residuals(raters.astype(np.int32), items, residuals, self.neighbours)
         return Predictions(self.biases.predict(users, items, times).values + nearby)
+
+    def updated(self, change: Change) -> "ItemNeighboursFit":
+        kept, neighbours = (
+            super().updated(change),
+            change.items.of_rows(change.items.of_columns(self.neighbours)),
+        )
+        return ItemNeighboursFit(kept.weights, kept.evidence, neighbours, change.biases)
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return (

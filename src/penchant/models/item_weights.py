@@ -1,6 +1,6 @@
 """What all item-to-item models share once fitted: a history times a sparse matrix of weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Queries
 from penchant.models.evidence import Evidence
+from penchant.models.given import Change
 from penchant.models.sparse_scores import SparseProducts
 from penchant.options import Count
 
@@ -28,6 +29,11 @@ class ItemWeightsFit(Fitted):
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         alone = SparseRows.one_each(items, len(self.weights))
         return SparseProducts(alone, np.arange(len(items), dtype=np.int32), self.weights)
+
+    def updated(self, change: Change) -> "ItemWeightsFit":
+        """The weights stay. Scores follow the new histories all the same."""
+        weights = change.items.of_rows(change.items.of_columns(self.weights))
+        return replace(self, weights=weights, evidence=self.evidence.as_of(change.histories))
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return self.weights.has_shape(n_items, n_items)

@@ -18,6 +18,7 @@ import numpy as np
 from msgspec import Meta
 
 from penchant import parallel, progress
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.kernels.lanes import padded_zeros
@@ -32,6 +33,7 @@ from penchant.models.factors import (
     require_finite,
     standardised,
 )
+from penchant.models.given import Given
 from penchant.models.shapes import Vectors
 from penchant.models.solvers import Penalty, Problem, Side
 from penchant.options import Count, NonNegative
@@ -68,7 +70,7 @@ class MatrixFactorization(Model):
     def memory(self, histories: Histories) -> int:
         return (7 if self.solver == "gd" else 3) * factor_bytes(histories, self.factors)
 
-    def fit(self, histories: Histories, seed: int) -> "RatingFit":
+    def fit(self, histories: Histories, given: Given) -> "RatingFit":
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
         scaled, mean, unit = standardised(histories.events, centre=self.biases)
         strength = _default_strength(scaled) if self.regularization is None else self.regularization / unit
@@ -78,8 +80,10 @@ class MatrixFactorization(Model):
         ]
         problem = Problem(scaled, self.factors, self.biases, *penalties)
 
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(given.seed)
         users, items = problem.start(rng, spare=self.biases and self.solver == "als")
+        for number, side in enumerate((users, items)):
+            given.warm(number, side.factors, self.factors, unit**-0.5)
         iterations = self.iterations or _ITERATIONS[self.solver]
         if self.solver == "sgd":
             run = solvers.stochastic_descent(problem, users, items, self.learning_rate, iterations, rng)
@@ -122,13 +126,15 @@ def _vectors(side: Side, width: int, unit: float, mean: float, known: np.ndarray
 class RatingFit(FactorFit):
     """A user's offset is μ + b_user, and an item's is b_item."""
 
+    rates = True
+
     mean: float
     unit: float
     biases: bool
     penalty: Penalty
     losses: tuple[float, ...]
 
-    def fold_in(self, histories: Histories) -> Vectors:
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         width = self.items.width
         rated = histories.events.where(self.items.known[histories.events.columns])
         scaled = rated.with_values((rated.values - self.mean) / self.unit)

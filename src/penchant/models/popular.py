@@ -16,6 +16,7 @@ from msgspec import Meta
 from penchant.data.histories import Histories
 from penchant.models.base import Fitted, Model, Queries
 from penchant.models.evidence import Evidence, HalfLife, Recency
+from penchant.models.given import Given
 from penchant.models.shapes import Products, Vectors
 
 _ANYONE = Vectors.of(offsets=np.zeros(1))
@@ -44,16 +45,16 @@ class Popular(Model):
     def needs_ratings(self) -> bool:
         return self.by != "likes"
 
-    def fit(self, histories: Histories, seed: int) -> "PopularFit":
+    def fit(self, histories: Histories, given: Given) -> "PopularFit":
         if self.by == "likes":
             likes = Evidence.of(histories, "binary", self.half_life).likes(histories)
             counts = likes.column_counts.astype(float) if likes.is_binary else likes.column_sums()
             return PopularFit(Vectors.of(offsets=counts), 0.0, 0.0)
 
-        given = (self.count_weight, self.mean_weight, self.user_weight)
+        chosen = (self.count_weight, self.mean_weight, self.user_weight)
         count_weight, mean_weight, user_weight = (
             usual if weight is None else weight
-            for weight, usual in zip(given, _WEIGHTS[self.by], strict=True)
+            for weight, usual in zip(chosen, _WEIGHTS[self.by], strict=True)
         )
         ratings = histories.events
         rated = ratings.column_counts > 0

@@ -2,7 +2,7 @@
 
 Which items a user chose to rate says much about their taste, whatever they gave. A row's features are its
 pattern of entries, divided by the root of their count and projected on the leading singular vectors of all
-such patterns; the logarithm of that count; and its mean time.
+such patterns; the logarithm of that count; its mean time; and its attributes, projected likewise.
 """
 
 import functools
@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data.features import Features
 from penchant.data.sparse import SparseRows
 from penchant.models.spectral import Gram, Matrix, by_blocks, times
 
-_SINGULAR_VECTORS = 128
+_SINGULAR_VECTORS, _SIDE_VECTORS = 128, 64
 _PLAIN_FEATURES = 3
 
 
@@ -42,22 +43,31 @@ class Prior:
     """A fitted regression, in the form that gives any new row its prior."""
 
     of_entries: NDArray[np.float32]
+    of_side: NDArray[np.float32]
     of_plain: NDArray[np.float64]
     lowest: NDArray[np.float64]
     highest: NDArray[np.float64]
     """The range of each plain feature in training, beyond which the line is not trusted."""
     precisions: NDArray[np.float64]
 
-    def means(self, rows: SparseRows, when: NDArray[np.int64] | None) -> NDArray[np.float64]:
+    def means(
+        self, rows: SparseRows, when: NDArray[np.int64] | None, side: Features | None
+    ) -> NDArray[np.float64]:
         plain = _plain_features(rows, when).clip(self.lowest, self.highest)
-        return _patterns(rows).to_scipy() @ self.of_entries + plain @ self.of_plain
+        plain[rows.row_counts == 0, 2] = self.highest[2]  # whoever has no ratings yet is of today
+        means = _patterns(rows).to_scipy() @ self.of_entries + plain @ self.of_plain
+        return (
+            means
+            if side is None
+            else means + side.weighted.checked_against(len(self.of_side)).to_scipy() @ self.of_side
+        )
 
     def suits(self, n_columns: int, width: int) -> bool:
         shapes = [
             part.shape
             for part in (self.of_entries, self.of_plain, self.lowest, self.highest, self.precisions)
         ]
-        return shapes == [
+        return self.of_side.shape[1:] == (width,) and shapes == [
             (n_columns, width),
             (_PLAIN_FEATURES, width),
             (_PLAIN_FEATURES,),
@@ -70,13 +80,25 @@ class Regression:
     """The current draw of the regression's weights, their variance, and the variance around it."""
 
     def __init__(
-        self, rows: SparseRows, when: NDArray[np.int64] | None, width: int, rng: np.random.Generator
+        self,
+        rows: SparseRows,
+        when: NDArray[np.int64] | None,
+        side: Features | None,
+        width: int,
+        rng: np.random.Generator,
     ) -> None:
         self._known = rows.row_counts > 0
         patterns, plain = _patterns(rows), _plain_features(rows, when)
         self._range = plain[self._known].min(axis=0), plain[self._known].max(axis=0)
         self._projection = Gram(patterns).leading(_SINGULAR_VECTORS, rng, rounds=2)[0]
         projected = by_blocks(self._projection, len(rows), functools.partial(times, patterns))
+        described = SparseRows.empty(len(rows), 0) if side is None else side.weighted
+        self._side_projection = np.zeros((described.n_columns, 0), np.float32)
+        if len(described.values):
+            self._side_projection = Gram(described).leading(_SIDE_VECTORS, rng, rounds=2)[0]
+        projected = np.hstack(
+            [projected, by_blocks(self._side_projection, len(rows), functools.partial(times, described))]
+        )
         # Centre the plain features and bring them to the size of a large singular direction.
         centre, spread = plain[self._known].mean(axis=0), plain[self._known].std(axis=0)
         factor = np.divide(0.3, spread, out=np.zeros(_PLAIN_FEATURES), where=spread > 1e-6 * np.abs(centre))
@@ -110,5 +132,14 @@ class Regression:
     def summary(self) -> Prior:
         weights, variances = (np.mean(part, axis=0) for part in zip(*self._kept, strict=True))
         weights = self._turn @ weights
-        of_entries = self._projection @ weights[:-_PLAIN_FEATURES].astype(np.float32)
-        return Prior(of_entries, self._standard @ weights[-_PLAIN_FEATURES:], *self._range, 1 / variances)
+        for_patterns, for_side = np.split(
+            weights[:-_PLAIN_FEATURES].astype(np.float32), [self._projection.shape[1]]
+        )
+        of_plain = self._standard @ weights[-_PLAIN_FEATURES:]
+        return Prior(
+            self._projection @ for_patterns,
+            self._side_projection @ for_side,
+            of_plain,
+            *self._range,
+            1 / variances,
+        )

@@ -16,6 +16,7 @@ from msgspec import Meta
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.evidence import RankingModel
+from penchant.models.given import Given
 from penchant.models.item_weights import ItemWeightsFit, Neighbors
 from penchant.models.sparse_scores import SparseProducts
 
@@ -34,7 +35,7 @@ class RP3Beta(RankingModel):
     def memory(self, histories: Histories) -> int:
         return 20 * histories.n_items * min(self.neighbors, histories.n_items)
 
-    def fit(self, histories: Histories, seed: int) -> ItemWeightsFit:
+    def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
         evidence = self.evidence(histories)
         by_user = evidence.likes(histories)
         by_item, each = by_user.transposed(), np.arange(by_user.n_columns, dtype=np.int32)

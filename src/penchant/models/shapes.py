@@ -52,6 +52,15 @@ class Vectors:
     def width(self) -> int:
         return int(self.factors.shape[1])
 
+    def with_rows(self, rows: NDArray[np.int32], new: "Vectors") -> "Vectors":
+        changed = Vectors(self.factors.copy(), self.offsets.copy(), self.known.copy())
+        changed.factors[rows], changed.offsets[rows], changed.known[rows] = (
+            new.factors,
+            new.offsets,
+            new.known,
+        )
+        return changed
+
     def has_shape(self, count: int, width: int) -> bool:
         return self.factors.shape == (count, width) and self.offsets.shape == self.known.shape == (count,)
 

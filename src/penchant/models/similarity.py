@@ -22,6 +22,7 @@ from penchant.data.sparse import SparseRows
 from penchant.kernels.sparse_products import CO_RATED, OVERLAP, SCALED, mean_over_neighbours
 from penchant.models.bias import Bias, BiasFit
 from penchant.models.evidence import RankingModel
+from penchant.models.given import Given
 from penchant.models.item_weights import Neighbors
 from penchant.models.sparse_scores import SparseProducts, sorted_pairs
 from penchant.options import NonNegative
@@ -54,7 +55,7 @@ class NeighbourModel(RankingModel):
         return Measure(self.similarity, min(shrinkage, 1e15), self.neighbors, rows.typical_count, len(rows))
 
     def biases(self, histories: Histories) -> BiasFit | None:
-        return Bias().fit(histories, seed=0) if histories.scale else None
+        return Bias().fit(histories, Given()) if histories.scale else None
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,20 @@ class Measure:
         return squares if self.kind == "jaccard" else np.sqrt(squares)
 
     def nearest(
-        self, rows: SparseRows, by_column: SparseRows, sizes: NDArray[np.float64], are_its_own: bool
+        self,
+        rows: SparseRows,
+        by_column: SparseRows,
+        sizes: NDArray[np.float64],
+        itself: NDArray[np.int32] | None = None,
     ) -> SparseRows:
-        """For each of `rows`, its neighbours among the rows that `by_column` is the transpose of."""
-        each = np.arange(len(rows), dtype=np.int32)
-        own_sizes = sizes if are_its_own else self.sizes(rows)
-        products = SparseProducts(rows, each, by_column, _RULES[self.kind], own_sizes, sizes, self.shrinkage)
-        return products.pruned(self.neighbors, itself=each if are_its_own else None)
+        """Each row's neighbours, but `itself`, among the rows that `by_column` is the transpose of."""
+        each, own_sizes = (
+            np.arange(len(rows), dtype=np.int32),
+            self.sizes(rows) if itself is None else sizes[itself],
+        )
+        return SparseProducts(
+            rows, each, by_column, _RULES[self.kind], own_sizes, sizes, self.shrinkage
+        ).pruned(self.neighbors, itself)
 
 
 def residuals_of(

@@ -10,7 +10,7 @@ from penchant import parallel, progress
 from penchant.data import pairs
 from penchant.data.sparse import SparseRows, starts_of
 from penchant.kernels import sparse_products
-from penchant.kernels.jit import Floats, Indices, Longs
+from penchant.kernels.jit import Floats, Indices, Longs, Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.kernels.sparse_products import CO_RATED, SCALED
 
@@ -34,10 +34,18 @@ class SparseProducts:
     shrinkage: float = 0.0
 
     @functools.cached_property
-    def _factors(self) -> tuple[Longs, Indices, Floats, Longs, Indices, Floats]:
+    def _factors(self) -> tuple[Longs, Indices, Floats, Longs, Indices, Floats, Indices, Matrix]:
         left, right = self.left, self.right
         values = right.values[:0] if right.is_binary and self.rule != CO_RATED else right.values
-        return left.row_start, left.columns, left.values, right.row_start, right.columns, values
+        return (
+            left.row_start,
+            left.columns,
+            left.values,
+            right.row_start,
+            right.columns,
+            values,
+            *right.fullest_rows,
+        )
 
     @functools.cached_property
     def _sizes(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -15,6 +15,7 @@ from penchant.kernels.propagation import BLOCK, propagate, recur
 Matrix = NDArray[np.float32]
 
 _SPARE_VECTORS = 24
+_RIDGE_STEPS = 8
 
 
 def times(matrix: SparseRows, block: Matrix, scale: float = 1.0, product: Matrix | None = None) -> Matrix:
@@ -53,6 +54,34 @@ class Gram:
             recur(product, current, previous, double, block, coefficients[degree])
             current, previous = previous, current
         return current
+
+    def ridge(self, targets: Matrix, penalty: float) -> Matrix:
+        """The W that minimises ‖A W − targets‖² + penalty ‖W‖², nearly: a few conjugate-gradient steps."""
+        inverse = (1 / (self._diagonal + penalty)).astype(np.float32)[:, None]
+
+        def solve(block: Matrix) -> Matrix:
+            residual = times(self.transposed, block)
+            solution, direction, size = (
+                np.zeros_like(residual),
+                padded_zeros(len(residual), BLOCK),
+                np.float32(np.inf),
+            )
+            for _ in range(_RIDGE_STEPS):
+                downhill = residual * inverse
+                size, previous = np.einsum("ij,ij->j", residual, downhill) + np.float32(1e-30), size
+                direction *= size / previous
+                direction += downhill
+                bent = times(self.transposed, times(self.matrix, direction)) + np.float32(penalty) * direction
+                stride = size / (np.einsum("ij,ij->j", direction, bent) + np.float32(1e-20))
+                solution += stride * direction
+                residual -= stride * bent
+            return solution
+
+        return by_blocks(targets, self.matrix.n_columns, solve)
+
+    @functools.cached_property
+    def _diagonal(self) -> NDArray[np.float64]:
+        return self.transposed.with_values(self.transposed.values**2).row_sums()
 
     def leading(
         self, count: int, rng: np.random.Generator, rounds: int

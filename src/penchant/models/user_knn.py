@@ -8,7 +8,7 @@ Resnick et al., "GroupLens: An Open Architecture for Collaborative Filtering of 
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Predictions, Queries
 from penchant.models.bias import BiasFit
 from penchant.models.evidence import Evidence
+from penchant.models.given import Change, Given
 from penchant.models.similarity import Measure, NeighbourModel, mean_residuals, residuals_of
 from penchant.models.sparse_scores import SparseProducts
 
@@ -35,18 +36,12 @@ class UserKNN(NeighbourModel):
     def operations(self, histories: Histories) -> float:
         return float(np.square(histories.events.column_counts, dtype=float).sum()) + histories.n_users**2 / 16
 
-    def fit(self, histories: Histories, seed: int) -> "UserNeighboursFit":
-        evidence, biases = self.evidence(histories), self.biases(histories)
-        likes = evidence.likes(histories)
-        residuals = (
-            residuals_of(histories.events, biases.users.offsets, biases.items.offsets) if biases else None
+    def fit(self, histories: Histories, given: Given) -> "UserNeighboursFit":
+        evidence = self.evidence(histories)
+        unlinked = UserNeighboursFit.without_neighbours(
+            histories, self.measure(evidence.likes(histories)), evidence, self.biases(histories)
         )
-        measure = self.measure(likes)
-        rows = residuals if residuals and self.needs_ratings else measure.weighted(likes, likes.column_counts)
-        neighbours = measure.nearest(rows, rows.transposed(), measure.sizes(rows), are_its_own=True)
-        return UserNeighboursFit(
-            neighbours, likes, residuals and residuals.transposed(), measure, evidence, biases
-        )
+        return unlinked.with_neighbours_of(np.arange(histories.n_users, dtype=np.int32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +54,38 @@ class UserNeighboursFit(Fitted):
     evidence: Evidence
     biases: BiasFit | None
 
+    @classmethod
+    def without_neighbours(
+        cls, histories: Histories, measure: Measure, evidence: Evidence, biases: BiasFit | None
+    ) -> "UserNeighboursFit":
+        residuals = (
+            None
+            if biases is None
+            else residuals_of(histories.events, biases.users.offsets, biases.items.offsets).transposed()
+        )
+        return cls(
+            SparseRows.empty(histories.n_users, histories.n_users),
+            evidence.likes(histories),
+            residuals,
+            measure,
+            evidence,
+            biases,
+        )
+
+    def with_neighbours_of(self, users: NDArray[np.int32]) -> "UserNeighboursFit":
+        by_item, sizes = self._compared
+        nearest = self.measure.nearest(by_item.transposed().take(users), by_item, sizes, itself=users)
+        return replace(self, neighbours=self.neighbours.with_rows(users, nearest))
+
+    def updated(self, change: Change) -> "UserNeighboursFit":
+        measure, evidence = (
+            replace(self.measure, n_rows=change.users.count),
+            self.evidence.as_of(change.histories),
+        )
+        fresh = self.without_neighbours(change.histories, measure, evidence, change.biases)
+        kept = change.users.of_rows(change.users.of_columns(self.neighbours))
+        return replace(fresh, neighbours=kept).with_neighbours_of(change.touched_users)
+
     @functools.cached_property
     def _compared(self) -> tuple[SparseRows, NDArray[np.float64]]:
         """The users as they are compared, by item, and their sizes."""
@@ -68,9 +95,7 @@ class UserNeighboursFit(Fitted):
         return rows.transposed(), self.measure.sizes(rows)
 
     def _through_neighbours(self, rows: SparseRows) -> SparseProducts:
-        nearest = self.measure.nearest(
-            self.measure.weighted(rows, self.likes.column_counts), *self._compared, are_its_own=False
-        )
+        nearest = self.measure.nearest(self.measure.weighted(rows, self.likes.column_counts), *self._compared)
         return SparseProducts(nearest, np.arange(len(rows), dtype=np.int32), self.likes)
 
     def score(self, queries: Queries) -> SparseProducts:

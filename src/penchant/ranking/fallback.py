@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
 from penchant.models.bias import Bias, BiasFit
+from penchant.models.given import Given
 from penchant.models.popular import Popular, PopularFit
 from penchant.models.shapes import Vectors
 
@@ -21,9 +22,9 @@ class Fallback:
     @classmethod
     def fit(cls, histories: Histories) -> "Fallback":
         trending = histories.times is not None
-        likes = Popular(half_life="auto" if trending else None).fit(histories, seed=0).items.offsets
-        popular = PopularFit(Vectors.of(offsets=likes / histories.n_users), 0.0, 0.0)
-        return cls(popular, trending, Bias().fit(histories, seed=0) if histories.scale else None)
+        likes = Popular(half_life="auto" if trending else None).fit(histories, Given()).items.offsets
+        popular = PopularFit(Vectors.of(offsets=likes / max(histories.n_users, 1)), 0.0, 0.0)
+        return cls(popular, trending, Bias().fit(histories, Given()) if histories.scale else None)
 
     @property
     def source(self) -> str:

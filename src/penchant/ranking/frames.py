@@ -115,3 +115,14 @@ def vector_frame(vectors: Vectors, ids: Ids, name: str) -> pl.DataFrame:
     known = np.flatnonzero(vectors.known)
     columns = [ids.take(known, name), pl.Series("offset", vectors.offsets[known])]
     return pl.DataFrame(columns + ([pl.Series("vector", vectors.factors[known])] if vectors.width else []))
+
+
+def weight_frame(
+    askers: pl.Series, users: Vectors, rows: NDArray[np.int32], names: NDArray[np.str_]
+) -> pl.DataFrame:
+    """Each user's intercept, and then their weights from the largest in size down."""
+    weights = np.column_stack([users.offsets[rows], users.factors[rows]])
+    order = np.argsort(-np.abs(weights) - np.append(np.inf, np.zeros(len(names))), axis=1, kind="stable")
+    asker = askers[np.repeat(np.arange(len(rows), dtype=np.uint32), weights.shape[1])]
+    features = pl.Series("feature", np.append("(intercept)", names)[order].ravel().tolist(), pl.String)
+    return pl.DataFrame([asker, features, pl.Series("weight", np.take_along_axis(weights, order, 1).ravel())])

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data.features import Encoder
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
-from penchant.errors import PenchantError, quoted
+from penchant.data.roles import plain
+from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Queries
 from penchant.ranking.rules import find_and_report
 
@@ -56,3 +58,21 @@ def _values(history: History, count: int, stored: Histories) -> NDArray[np.float
                 f"Give a number within ±{_LARGEST_VALUE:g}."
             )
     return np.array(list(history.values()), np.float32)
+
+
+def described_row(encoder: Encoder | None, features: Any, side: str) -> tuple[Encoder, list[dict[str, Any]]]:
+    """A caller's description of one user or item, under the names of the encoder's columns."""
+    if encoder is None or not encoder.columns:
+        mend = (
+            "Fit hybrid or bayes-mf with a user table (users=)"
+            if side == "user"
+            else "Fit with an item table (items=)"
+        )
+        raise PenchantError(f"This model knows no {side} features. {mend}.")
+    if not isinstance(features, Mapping):
+        raise PenchantError(f"features takes {{column: value}}, and not {quoted(features)}.")
+    names = {plain(column.name): column.name for column in encoder.columns}
+    for name in features:
+        if plain(str(name)) not in names:
+            raise no_such(f"{side} feature", name, names.values())
+    return encoder, [{names[plain(str(name))]: value for name, value in features.items()}]

@@ -1,14 +1,17 @@
 """Every question that a fitted model can answer, in indices: the model first, then the fallback."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Predictions, Queries
+from penchant.models.content_similarity import ContentFit
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.lists import Lists
 
@@ -62,11 +65,31 @@ class Ranker:
             )
         return lists
 
-    def similar(self, items: NDArray[np.int32], k: int, allowed: Allowed) -> Lists:
-        lists, rows = Lists(len(items), k), _each(len(items))
+    def similar(
+        self,
+        items: NDArray[np.int32],
+        k: int,
+        allowed: Allowed,
+        content: Callable[[], ContentFit | None],
+        described: Features | None = None,
+    ) -> Lists:
+        """Items like `items` or, where those are all −1, like the rows of `described`.
+
+        After the model come the items with the most alike features, if `content` has any, then popularity.
+        """
+        lists, rows = Lists(len(items), k), np.where(items < 0, items, _each(len(items)))
         itself = SparseRows.one_each(items, self.histories.n_items)
-        if (scores := self.fitted.similar(items)) is not None:
+        if described is None and (scores := self.fitted.similar(items)) is not None:
             lists.add_best(self.model.name, scores, itself, rows, allowed)
+        if not lists.full and (features := content()) is not None:
+            source = self.model.name if features is self.fitted else "fallback:content"
+            lists.add_best(
+                source,
+                features.similar(items) if described is None else features.similar_to(described),
+                itself,
+                rows,
+                allowed,
+            )
         if not lists.full:
             nobody = Queries(self.histories, np.full(len(items), -1, np.int32), stored=True)
             lists.add_best(self.fallback.source, self.fallback.popular.score(nobody), itself, rows, allowed)

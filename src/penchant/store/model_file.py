@@ -17,6 +17,8 @@ import numpy as np
 import polars as pl
 
 from penchant import models
+from penchant.data.features import Encoder
+from penchant.data.kinds import Kind
 from penchant.files import PathLike
 from penchant.models.base import Fitted, Model
 from penchant.ranking.ranker import Ranker, Repeats
@@ -32,16 +34,35 @@ class Contents:
     """`item_id` and any attributes, in index order."""
     repeats: Repeats
     seed: int
+    item_kinds: dict[str, Kind]
+    item_encoder: Encoder | None
+    """What made the features that the model was fitted on, if it uses any."""
+    user_encoder: Encoder | None
 
     def is_sound(self) -> bool:
         histories = self.ranker.histories
         tables = ((self.users, "user_id", histories.n_users), (self.items, "item_id", histories.n_items))
-        return self.ranker.is_sound() and all(
-            table.height == count > 0
-            and table.columns[0] == key
-            and table[key].dtype in (pl.Int64, pl.String)
-            and not table[key].has_nulls()
-            for table, key, count in tables
+        encoded = [
+            (column.name, table)
+            for encoder, table in ((self.item_encoder, self.items), (self.user_encoder, self.users))
+            if encoder
+            for column in encoder.columns
+        ]
+        has_columns = all(
+            name in table.columns
+            for name, table in [*encoded, *((name, self.items) for name in self.item_kinds)]
+        )
+        return (
+            has_columns
+            and histories.n_items > 0
+            and self.ranker.is_sound()
+            and all(
+                table.height == count
+                and table.columns[0] == key
+                and table[key].dtype in (pl.Int64, pl.String)
+                and not table[key].has_nulls()
+                for table, key, count in tables
+            )
         )
 
 

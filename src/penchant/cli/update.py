@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from penchant import progress
+from penchant.cli.arguments import MaybeData, ModelFile, Reading
+from penchant.errors import counted
+from penchant.files import writable_path
+
+
+def update(
+    model: ModelFile,
+    data: MaybeData = None,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    reading: Reading = Reading(),
+) -> None:
+    """Add new events, items and users to a model, without fitting it again.
+
+    Args:
+        output: The model file to write. It may be the one that is read.
+    """
+    import penchant as pc
+
+    reading.protect([data], writable_path(output))
+    before = pc.load(model)
+    after = before.update(reading.read(data, is_addition=True))
+    after.save(output)
+    users, items = after.users.height - before.users.height, after.items.height - before.items.height
+    progress.note(
+        f"Updated {after.model.name}, with {counted(users, 'new user')} and "
+        f"{counted(items, 'new item')}, and saved it as {output}."
+    )

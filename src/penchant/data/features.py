@@ -1,0 +1,221 @@
+"""Rows of attributes as sparse vectors. An encoder is learnt once, and encodes any later row the same way.
+
+A row has two forms. The *plain* one keeps numbers as given and marks labels with 1, so that weights on it
+can be read. The *weighted* one is for comparing rows: rare terms count more, a number is a soft place among
+its column's quantiles, each column has length 1, and so has the whole row.
+"""
+
+import functools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from penchant.data.kinds import Kind
+from penchant.data.sparse import SparseRows, starts_of
+from penchant.errors import PenchantError, quoted
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Chinese and Japanese put no spaces between words
+_WORD = re.compile(f"([{_UNSPACED}]+)|([^\\s{_UNSPACED}!-/:-@\\[-`{{-~\u2000-\u206f\u3000-\u303f]+)")
+_MOST_TERMS = 50_000
+_FEW_ROWS = 2_000  # in a larger table, a term that only one row has is dropped
+_QUANTILES = 8
+_NUMBER_WEIGHT = 0.5  # two rows near in price or year are less alike than two that share their words
+
+
+def _words(text: str) -> Iterable[str]:
+    for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text).casefold()):
+        if word:
+            yield word
+        else:
+            yield from unspaced
+            yield from (unspaced[n : n + 2] for n in range(len(unspaced) - 1))
+
+
+def _terms(cell: Any, kind: Kind) -> list[str]:
+    if cell is None:
+        return []
+    parts = (
+        [str(part) for part in cell if part is not None]
+        if isinstance(cell, list | tuple | set)
+        else [str(cell)]
+    )
+    if kind == "text":
+        return list(_words(" ".join(parts)))
+    pieces = [piece for part in parts for piece in part.split("|")] if kind == "labels" else parts
+    return list(dict.fromkeys(term for piece in pieces if (term := piece.strip().casefold())))
+
+
+def _cells(column: pl.Series, kind: Kind) -> list[Any]:
+    return (column.to_physical() if kind == "number" else column).to_list()
+
+
+def _numbers(cells: Sequence[Any], name: str, width: int | None = None) -> NDArray[np.float64]:
+    """The cells as numbers, or as vectors of `width`, with NaN for blanks."""
+    blank = np.nan if width is None else [np.nan] * width
+    try:
+        numbers = np.array(
+            [blank if cell is None or (width and not len(cell)) else cell for cell in cells], float
+        )
+        numbers = numbers.reshape((len(cells),) if width is None else (len(cells), width))
+    except (TypeError, ValueError):
+        wanted = "a number" if width is None else f"{width} numbers"
+        raise PenchantError(
+            f"Each {name} has to be {wanted}, and one of {quoted(list(cells[:3]))} is not."
+        ) from None
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _from_dense(values: NDArray[np.floating]) -> SparseRows:
+    kept = values != 0
+    return SparseRows(
+        starts_of(kept.sum(axis=1)),
+        kept.nonzero()[1].astype(np.int32),
+        values[kept].astype(np.float32),
+        values.shape[1],
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnEncoder:
+    name: str
+    kind: Kind
+    terms: pl.DataFrame
+    """A row for each term, commonest first: `term`, and its inverse document frequency as `rarity`."""
+    centre: NDArray[np.float64]
+    """A number's mean, or an embedding's. It stands in for a blank."""
+    knots: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, column: pl.Series, kind: Kind) -> "ColumnEncoder":
+        cells, centre, knots = _cells(column, kind), np.zeros(0), np.zeros(0)
+        counts: list[tuple[str, int]] = []
+        if kind in ("number", "embedding"):
+            width = None if kind == "number" else max((len(cell) for cell in cells if cell), default=1)
+            numbers = _numbers(cells, column.name, width).reshape(len(cells), -1)
+            numbers = numbers[~np.isnan(numbers).any(axis=1)]
+            centre = numbers.sum(axis=0) / max(len(numbers), 1)
+            if kind == "number":
+                knots = (
+                    np.unique(np.quantile(numbers, np.linspace(0, 1, _QUANTILES), method="nearest"))
+                    if len(numbers)
+                    else centre
+                )
+        else:
+            rows_with = Counter(term for cell in cells for term in set(_terms(cell, kind)))
+            least = 1 if len(cells) <= _FEW_ROWS else 2
+            counts = sorted(
+                (entry for entry in rows_with.items() if entry[1] >= least),
+                key=lambda entry: (-entry[1], entry[0]),
+            )[:_MOST_TERMS]
+        rarity = np.log((1 + len(cells)) / (1 + np.array([count for _, count in counts], float))) + 1
+        terms = pl.DataFrame(
+            [pl.Series("term", [term for term, _ in counts], pl.String), pl.Series("rarity", rarity)]
+        )
+        return cls(column.name, kind, terms, centre, knots)
+
+    @functools.cached_property
+    def _position(self) -> dict[str, int]:
+        return {term: position for position, term in enumerate(self.terms["term"].to_list())}
+
+    def names(self) -> list[str]:
+        """Of the plain form's features."""
+        if self.kind in ("number", "embedding"):
+            return (
+                [self.name]
+                if self.kind == "number"
+                else [f"{self.name}[{n}]" for n in range(len(self.centre))]
+            )
+        return [f"{self.name}{':' if self.kind == 'text' else '='}{term}" for term in self._position]
+
+    def encode(self, cells: Sequence[Any], weighted: bool) -> SparseRows:
+        if self.kind == "number":
+            numbers = _numbers(cells, self.name)
+            if not weighted:
+                return _from_dense(np.where(np.isnan(numbers), self.centre, numbers)[:, None])
+            places = np.interp(numbers, self.knots, np.arange(len(self.knots)))
+            nearness = np.nan_to_num((1 - np.abs(places[:, None] - np.arange(len(self.knots)))).clip(0))
+            return (
+                _from_dense(nearness * ~np.isnan(numbers)[:, None])
+                .unit_rows()
+                .scaled(rows=np.full(len(cells), _NUMBER_WEIGHT))
+            )
+        if self.kind == "embedding":
+            vectors = _numbers(cells, self.name, len(self.centre))
+            return (
+                _from_dense(np.nan_to_num(vectors)).unit_rows()
+                if weighted
+                else _from_dense(np.where(np.isnan(vectors), self.centre, vectors))
+            )
+        position = self._position
+        rows = [
+            Counter(position[term] for term in _terms(cell, self.kind) if term in position) for cell in cells
+        ]
+        columns = np.array([column for row in rows for column in row], np.int32)
+        values = 1 + np.log(np.array([count for row in rows for count in row.values()], np.float32))
+        marks = SparseRows(
+            starts_of(np.array([len(row) for row in rows], int)), columns, values, len(position)
+        )
+        return (
+            marks.scaled(columns=self.terms["rarity"].to_numpy()).unit_rows()
+            if weighted or self.kind == "text"
+            else marks
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    columns: tuple[ColumnEncoder, ...]
+
+    @classmethod
+    def fit(cls, table: pl.DataFrame, kinds: Mapping[str, Kind]) -> "Encoder":
+        columns = [ColumnEncoder.fit(table[name], kind) for name, kind in kinds.items() if kind != "filter"]
+        return cls(tuple(column for column in columns if column.names()))
+
+    def names(self) -> list[str]:
+        return [name for column in self.columns for name in column.names()]
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Some rows, encoded when a model first asks. A column that they lack is blank."""
+
+    encoder: Encoder
+    rows: pl.DataFrame | Sequence[Mapping[str, Any]]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: NDArray[np.integer]) -> "Features":
+        if not isinstance(self.rows, pl.DataFrame):
+            return Features(self.encoder, [self.rows[position] for position in positions])
+        return Features(
+            self.encoder, pl.DataFrame([column[positions.astype(np.uint32)] for column in self.rows])
+        )
+
+    @functools.cached_property
+    def plain(self) -> SparseRows:
+        return self._encoded(weighted=False)
+
+    @functools.cached_property
+    def weighted(self) -> SparseRows:
+        return self._encoded(weighted=True).unit_rows()
+
+    def _encoded(self, weighted: bool) -> SparseRows:
+        import scipy.sparse
+
+        def cells(column: ColumnEncoder) -> list[Any]:
+            if isinstance(self.rows, pl.DataFrame):
+                return _cells(self.rows[column.name], column.kind)
+            return [row.get(column.name) for row in self.rows]
+
+        blocks = [column.encode(cells(column), weighted).to_scipy() for column in self.encoder.columns]
+        if not blocks:
+            return SparseRows.empty(len(self), 0)
+        return SparseRows.from_scipy(scipy.sparse.hstack(blocks, format="csr"))

@@ -1,0 +1,111 @@
+"""Content regression: each user's ratings as a linear function of the items' features.
+
+For each user, minimises ½ Σ (θ·x + intercept − rating)² + (λ/2) ‖θ‖² over their ratings, where x is the
+item's features as given: numbers unscaled, and 1 or 0 for each label. The intercept is not penalised. It is
+one half-step of ALS, with the features as the fixed side.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from penchant.data.features import Features
+from penchant.data.histories import Histories
+from penchant.kernels.lanes import padded_zeros
+from penchant.models import alternating
+from penchant.models.alternating import Terms
+from penchant.models.base import Fitted, Model
+from penchant.models.factors import FactorFit, factor_bytes
+from penchant.models.given import Change, Given
+from penchant.models.shapes import Vectors
+from penchant.options import Count, NonNegative
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContentRegression(Model):
+    """Each user's own weights on the items' features."""
+
+    name = "content-regression"
+    needs_ratings = predicts_ratings = uses_features = needs_features = True
+
+    regularization: Annotated[NonNegative, Meta(description="λ, the penalty on the weights.")] = 10.0
+    terms: Annotated[Count, Meta(description="How many of the commonest labels and words to use.")] = 100
+
+    def memory(self, histories: Histories) -> int:
+        return 3 * factor_bytes(histories, self.terms)
+
+    def fit(self, histories: Histories, given: Given) -> "RegressionFit":
+        assert given.items is not None
+        is_number = np.concatenate(
+            [
+                np.full(len(column.names()), column.kind in ("number", "embedding"))
+                for column in given.items.encoder.columns
+            ]
+        )
+        by_count = np.argsort(-given.items.plain.column_counts, kind="stable")
+        used = np.union1d(np.flatnonzero(is_number), by_count[~is_number[by_count]][: self.terms]).astype(
+            np.int32
+        )
+        items = _item_vectors(given.items, used)
+        unfitted = RegressionFit(Vectors.of(items.factors[:0]), items, used, self.regularization)
+        return replace(unfitted, users=unfitted.fold_in(histories))
+
+    def update(self, fitted: Fitted, change: Change) -> Fitted:
+        assert isinstance(fitted, RegressionFit)
+        assert change.given.items is not None
+        grown = replace(
+            fitted,
+            users=change.users.of_vectors(fitted.users),
+            items=_item_vectors(change.given.items, fitted.used),
+        )
+        return grown.with_users_refreshed(change)
+
+
+def _item_vectors(features: Features, used: NDArray[np.int32]) -> Vectors:
+    return Vectors.of(features.plain.to_scipy()[:, used].toarray())
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionFit(FactorFit):
+    """An item's vector is its features, a user's is their weights, and their offset is the intercept."""
+
+    used: NDArray[np.int32]
+    regularization: float
+
+    def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
+        ratings, width = histories.events, self.items.width
+        means = ratings.row_sums() / np.maximum(ratings.row_counts, 1)
+        centred, fixed, _ = alternating.in_use(
+            ratings.with_values(ratings.values - np.repeat(means, ratings.row_counts)),
+            self.items.factors,
+            width + 1,
+        )
+        # Centring both sides moves only the intercept, and keeps a column such as the year from swamping it.
+        centre = fixed.sum(axis=0, dtype=np.float64) / max(len(fixed), 1)
+        fixed -= centre
+        fixed[:, width] = 1
+        solved = padded_zeros(len(ratings), width + 1)
+        alternating.solve(
+            *(centred, fixed, solved, Terms(weight=1.0, target_slope=1.0)),
+            alternating.row_penalties(ratings.row_counts, self.regularization, 0, 1),
+            diagonal=np.zeros(0),
+            spread=np.square(fixed).sum(axis=0) / max(len(fixed), 1),
+            penalised=width,
+            steps=alternating.exact_steps(width),
+        )
+        weights = solved[:, :width]
+        return Vectors.of(
+            weights, means + solved[:, width] - weights @ centre[:width], ratings.row_counts > 0
+        )
+
+    def similar(self, items: NDArray[np.int32]) -> None:
+        return None  # unscaled features have no meaningful cosine, and the fallback's weighted ones do
+
+    def features_in_use(self) -> NDArray[np.int32]:
+        return self.used
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        return super().suits(n_users, n_items) and self.used.shape == (self.items.width,)

@@ -1,0 +1,90 @@
+"""What a fit, or an update, is given besides the histories."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.features import Features
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows, starts_of
+
+if TYPE_CHECKING:
+    from penchant.models.bias import BiasFit
+    from penchant.models.shapes import Vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    seed: int = 0
+    items: Features | None = None
+    """A row for each item, if the model uses features and there are any."""
+    users: Features | None = None
+    start: "tuple[Vectors, Vectors] | None" = None
+    """An earlier model's vectors for these users and items."""
+
+    def warm(
+        self,
+        side: int,
+        factors: NDArray[np.float32],
+        width: int,
+        scale: float = 1.0,
+        order: NDArray[np.int32] | None = None,
+    ) -> bool:
+        """Copy any earlier vectors of the users (0) or the items (1) into `factors`, and say if it did."""
+        if self.start is None:
+            return False
+        earlier, rows = self.start[side], slice(None) if order is None else order
+        known, shared = earlier.known[rows], min(width, earlier.width)
+        factors[known, :shared] = earlier.factors[rows][known, :shared] * np.float32(scale)
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """Where the old users, or the old items, stand among the new."""
+
+    places: NDArray[np.int32]
+    count: int
+
+    @property
+    def moves(self) -> bool:
+        return len(self.places) != self.count or bool((self.places != np.arange(self.count)).any())
+
+    def of_array(self, array: NDArray[Any], fill: object = 0) -> NDArray[Any]:
+        grown = np.full((self.count, *array.shape[1:]), fill, array.dtype)
+        grown[self.places] = array
+        return grown
+
+    def of_vectors(self, vectors: "Vectors") -> "Vectors":
+        return replace(
+            vectors,
+            **{name: self.of_array(getattr(vectors, name)) for name in ("factors", "offsets", "known")},
+        )
+
+    def of_rows(self, matrix: SparseRows) -> SparseRows:
+        if (np.diff(self.places) > 0).all():
+            return replace(matrix, row_start=starts_of(self.of_array(matrix.row_counts).astype(np.int64)))
+        return matrix.take(self.of_array(np.arange(len(self.places), dtype=np.int32), -1).astype(np.int32))
+
+    def of_columns(self, matrix: SparseRows) -> SparseRows:
+        return (
+            replace(matrix, columns=self.places[matrix.columns], n_columns=self.count)
+            if self.moves
+            else matrix
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    histories: Histories
+    """All events, old and new."""
+    given: Given
+    users: Growth
+    items: Growth
+    touched_users: NDArray[np.int32]
+    """Those with new events or new attributes."""
+    touched_items: NDArray[np.int32]
+    biases: "BiasFit | None"
+    """Fitted to all the ratings."""

@@ -1,0 +1,262 @@
+"""Hybrid: implicit ALS whose vectors are pulled toward what their features predict, instead of toward 0.
+
+    Σ c (p − θ·x)² + λ (Σ ‖θ − g W_user‖² + Σ ‖x − f W_item‖² + feature_penalty × (‖W_user‖² + ‖W_item‖²))
+
+for a user's features g and an item's f. With many interactions a vector goes its own way, with few it stays
+near the prediction, and with none it is the prediction. Features that predict nothing get weights near 0.
+
+A few dozen factors cannot hold a rare tag, so the score also adds `content_weight` × the cosine of the item's
+features with the user's profile. Unless it is given, that weight is chosen on some held-back training likes,
+and is 0 if no other is clearly better.
+
+Agarwal and Chen, "Regression-based Latent Factor Models" (2009).
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.data.features import Features
+from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
+from penchant.kernels.lanes import padded, padded_zeros
+from penchant.kernels.propagation import BLOCK
+from penchant.models import alternating
+from penchant.models.alternating import Matrix
+from penchant.models.base import Queries
+from penchant.models.block_scores import Blocks
+from penchant.models.content_similarity import profiles
+from penchant.models.factors import Factors, factor_bytes, require_finite
+from penchant.models.given import Change, Given
+from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors, schedule
+from penchant.models.shapes import Scores, Vectors
+from penchant.models.spectral import Gram, by_blocks, times
+from penchant.options import NonNegative
+
+_HELD_BACK_USERS = 3_000
+_HELD_BACK_CELLS = 5e7
+_CONTENT_WEIGHTS = np.array([0, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2], np.float32)
+_LAST_ITERATIONS = 2  # with the held-back likes in again
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hybrid(ImplicitALS):
+    """Factors that lean on features where interactions are few."""
+
+    name = "hybrid"
+    uses_features = reads_user_features = True
+
+    factors: Factors = 64
+    feature_penalty: Annotated[
+        float, Meta(gt=0, description="Holds the features' weights back, relative to λ.")
+    ] = 6.0
+    content_weight: Annotated[
+        NonNegative | None, Meta(description="Of the direct match of features. By default it is learnt.")
+    ] = None
+
+    def memory(self, histories: Histories) -> int:
+        return 5 * factor_bytes(histories, self.factors)
+
+    def fit(self, histories: Histories, given: Given) -> "HybridFit":
+        evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
+        likes = evidence.likes(histories)
+        features = SparseRows.empty(histories.n_items, 0) if given.items is None else given.items.weighted
+        learns_weight = self.content_weight is None and len(features.values) > 0
+        held = _held_back(likes, rng) if learns_weight else np.zeros(0, np.int64)
+        rest = likes.where(np.isin(np.arange(len(likes.values)), held, invert=True))
+        systems = self.systems(likes, likes.transposed(), evidence)
+        users, items = (
+            _Side(vectors, _with_intercept(described, len(vectors)), system, self)
+            for vectors, described, system in zip(
+                self.starting_vectors(likes, given, rng), (given.users, given.items), systems, strict=True
+            )
+        )
+        weight = self.content_weight or 0.0
+        with parallel.single_threaded_blas(), np.errstate(all="ignore"):
+            sizes = _alternate(users, items, rest, self.iterations)
+            if len(held):
+                weight = _best_content_weight(
+                    users, items, rest, features, likes.entry_rows()[held], likes.columns[held]
+                )
+                sizes = _alternate(users, items, likes, _LAST_ITERATIONS)
+            user_weights, item_weights = users.regress(), items.regress()
+        require_finite(users.vectors, items.vectors, sizes, mend="Lower confidence, or use weighting='log'.")
+        return HybridFit(
+            users.completed(user_weights),
+            items.completed(item_weights),
+            sizes,
+            evidence,
+            systems[0],
+            systems[1],
+            user_weights,
+            item_weights,
+            features,
+            float(weight),
+        )
+
+
+def _with_intercept(features: Features | None, count: int) -> SparseRows:
+    """The weighted features, and a last column of 1s."""
+    import scipy.sparse
+
+    rows = SparseRows.empty(count, 0) if features is None else features.weighted
+    return SparseRows.from_scipy(
+        scipy.sparse.hstack(
+            [rows.to_scipy(), scipy.sparse.csr_array(np.ones((count, 1), np.float32))], format="csr"
+        )
+    )
+
+
+def _predicted(features: SparseRows, weights: Matrix) -> Matrix:
+    return by_blocks(weights, len(features), functools.partial(times, features.checked_against(len(weights))))
+
+
+class _Side:
+    """The users or the items during a fit. Those with no likes take no part in it, and stay 0."""
+
+    def __init__(self, vectors: Matrix, features: SparseRows, system: System, model: Hybrid) -> None:
+        self.vectors, self.features, self.system, self._model = vectors, features, system, model
+
+    def learn_from(self, likes: SparseRows) -> None:
+        self.likes, self._active = likes, likes.row_counts > 0
+        self._gram = Gram(self.features.where(np.repeat(self._active, self.features.row_counts)))
+
+    def regress(self) -> Matrix:
+        return self._gram.ridge(self.vectors[:, : self._model.factors], self._model.feature_penalty)
+
+    def solve(self, other: "_Side", steps: int, overshoot: float) -> NDArray[np.float64]:
+        sizes = alternating.align_axes(other.vectors, self.vectors, self._model.factors)
+        priors = padded(_predicted(self.features, self.regress()))
+        self.system.solve(
+            self.likes, other.vectors, sizes, len(other.vectors), self.vectors, steps, overshoot, priors
+        )
+        return sizes
+
+    def completed(self, weights: Matrix) -> Vectors:
+        """With the prediction for each row that has features and no likes."""
+        vectors = self.vectors[:, : self._model.factors].copy()
+        cold = np.flatnonzero(~self._active & (self.features.row_counts > 1)).astype(np.int32)
+        vectors[cold] = _predicted(self.features.take(cold), weights)
+        return known_vectors(vectors, self._model.factors)
+
+
+def _alternate(users: _Side, items: _Side, likes: SparseRows, iterations: int) -> NDArray[np.float64]:
+    users.learn_from(likes)
+    items.learn_from(likes.transposed())
+    sizes = np.zeros(0)
+    for steps, item_overshoot, user_overshoot in schedule("Fitting hybrid", iterations):
+        items.solve(users, steps, item_overshoot)
+        sizes = users.solve(items, steps, user_overshoot)
+    return sizes
+
+
+def _held_back(likes: SparseRows, rng: np.random.Generator) -> NDArray[np.int64]:
+    """One like each of some users who have others."""
+    count = int(min(_HELD_BACK_USERS, _HELD_BACK_CELLS / likes.n_columns + 100))
+    users = np.sort(rng.permutation(np.flatnonzero(likes.row_counts > 1))[:count])
+    return likes.row_start[users] + rng.integers(likes.row_counts[users])
+
+
+def _matches(features: SparseRows, tastes: SparseRows) -> Matrix:
+    """Items × BLOCK: the cosine of each item with up to BLOCK profiles."""
+    block = padded_zeros(features.n_columns, BLOCK)
+    block[tastes.columns, tastes.entry_rows()] = tastes.values
+    return times(features, block)
+
+
+def _best_content_weight(
+    users: _Side,
+    items: _Side,
+    likes: SparseRows,
+    features: SparseRows,
+    askers: NDArray[np.int32],
+    answers: NDArray[np.int32],
+) -> float:
+    """The weight that ranks the held-back likes best, if it beats 0 by two standard errors."""
+    item_vectors = items.completed(items.regress()).factors
+
+    def gains(start: int, stop: int) -> NDArray[np.float64]:
+        known, slots = likes.take(askers[start:stop]), np.arange(stop - start)
+        factors = users.vectors[askers[start:stop], : item_vectors.shape[1]] @ item_vectors.T
+        factors[known.entry_rows(), known.columns] = -np.inf
+        matches = np.ascontiguousarray(_matches(features, profiles(known, features)).T[: stop - start])
+        factors -= factors[slots, answers[start:stop], None]
+        matches -= matches[slots, answers[start:stop], None]
+        ranks = [np.count_nonzero(factors >= -weight * matches, axis=1) for weight in _CONTENT_WEIGHTS]
+        return 1 / np.log2(1 + np.array(ranks))
+
+    by_weight = np.hstack(parallel.run(gains, parallel.spans(len(askers), BLOCK)))
+    best = int(by_weight.mean(axis=1).argmax())
+    gain = by_weight[best] - by_weight[0]
+    return (
+        float(_CONTENT_WEIGHTS[best])
+        if len(gain) > 30 and gain.mean() > 2 * gain.std() / len(gain) ** 0.5
+        else 0.0
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class HybridFit(ImplicitFit):
+    user_weights: NDArray[np.float32]
+    item_weights: NDArray[np.float32]
+    item_features: SparseRows
+    content_weight: float
+
+    def user_priors(self, features: Features | None, count: int) -> Matrix:
+        rows = _with_intercept(features, count)
+        if features is None:  # only the intercept, which is last
+            rows = replace(
+                rows,
+                columns=rows.columns + np.int32(len(self.user_weights) - 1),
+                n_columns=len(self.user_weights),
+            )
+        return padded(_predicted(rows, self.user_weights))
+
+    def item_priors(self, features: Features | None, count: int) -> Matrix:
+        return padded(_predicted(_with_intercept(features, count), self.item_weights))
+
+    def score(self, queries: Queries) -> Scores:  # type: ignore[override]
+        products = super().score(queries)
+        if not self.content_weight:
+            return products
+        tastes = profiles(self.evidence.of_queries(queries)[0], self.item_features)
+        tastes = tastes.with_values(tastes.values * self.content_weight)
+
+        def vectors_of(positions: NDArray[np.int32]) -> Matrix:
+            rows = products.rows[positions]
+            return products.queries.factors[rows] * (rows >= 0)[:, None]
+
+        def compute(positions: NDArray[np.int32]) -> Matrix:
+            block = _matches(self.item_features, tastes.take(positions))
+            block[:, : len(positions)] += self.items.factors @ vectors_of(positions).T
+            return block
+
+        def of_item(item: int) -> NDArray[np.float32]:
+            described = self.item_features.take(np.array([item], np.int32)).to_scipy().toarray()[0]
+            return (
+                vectors_of(np.arange(len(queries), dtype=np.int32)) @ self.items.factors[item]
+                + tastes.to_scipy() @ described
+            )
+
+        return Blocks(compute, of_item)
+
+    def updated(self, change: Change) -> "HybridFit":
+        features = (
+            SparseRows.empty(change.items.count, 0)
+            if change.given.items is None
+            else change.given.items.weighted
+        )
+        return replace(super().updated(change), item_features=features)  # type: ignore[type-var,return-value]
+
+    def suits(self, n_users: int, n_items: int) -> bool:
+        widths = {weights.shape[1:] for weights in (self.user_weights, self.item_weights)}
+        return (
+            super().suits(n_users, n_items)
+            and widths == {(self.items.width,)}
+            and self.item_features.has_shape(n_items, len(self.item_weights) - 1)
+        )
