@@ -12,7 +12,7 @@ from benchmarks.contenders import matrix_of, timed, write_lists
 def new_items(
     train: str, test: str, items: str, out: str, epochs: int, options: dict[str, Any]
 ) -> dict[str, float]:
-    """Items are their tags' TF-IDF alone, which ranks new items better than with an id feature beside it."""
+    """An item is the TF-IDF of its tags, with no id feature, since a new item has none."""
     table, matrix, held_out = pl.read_parquet(items), matrix_of(train), pl.read_parquet(test)
     pairs = table.explode("tags").drop_nulls().filter(pl.len().over("tags") > 1)
     pairs = pairs.with_columns(

@@ -10,16 +10,18 @@ from benchmarks import datasets
 from benchmarks.contenders import timed
 from benchmarks.harness import Row, row, run, scratch
 
-_LIGHTFM = {"epochs": 30, "options": {"no_components": 64}}
+_LIGHTFM = {"epochs": 10, "options": {"no_components": 128}}  # the best of eight settings on other new items
 
 
 def tags() -> Iterator[Row]:
     train, test = datasets.fixed_split("citeulike-a")
     data = pc.read(train, items=datasets.real("citeulike-a/items.parquet"))
-    for model in ("ials", "item-knn", "content", "hybrid"):
+    # This split trains on each user's ten lowest ids. The tuning held out the higher ones among those.
+    tuned = pc.models.Hybrid(factors=128, content_weight=2.4)
+    for model in ("ials", "item-knn", "content", "hybrid", tuned):
         seconds, rec = timed(lambda model=model: pc.fit(data, model), runs=2)
         recall = pc.evaluate(rec, test, k=50, metrics="recall")["recall"]
-        yield Row("citeulike-a", f"penchant {model}", seconds, quality=f"Recall@50 {recall:.4f}")
+        yield Row("citeulike-a", f"penchant {rec.model.label()}", seconds, quality=f"Recall@50 {recall:.4f}")
 
 
 def new_items() -> Iterator[Row]:
@@ -67,10 +69,11 @@ def no_harm() -> Iterator[Row]:
         for label, items in (("hybrid", train.items), ("hybrid, with a noise column", noisy)):
             rec = pc.fit(pc.read(train.to_frame(), items=items, users=train.users), "hybrid")
             result = pc.evaluate(rec, test, metrics="ndcg")
+            gain = result.difference(plain, "ndcg")
             yield Row(
                 name,
                 f"penchant {label}",
-                quality=f"NDCG@10 {result['ndcg']:.4f}; gain {result.difference(plain, 'ndcg')}",
+                quality=f"NDCG@10 {result['ndcg']:.4f}; gain {gain.low:+.4f} to {gain.high:+.4f}",
             )
 
 

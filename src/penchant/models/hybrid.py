@@ -39,9 +39,10 @@ from penchant.models.spectral import Gram, by_blocks, times
 from penchant.options import NonNegative
 
 _HELD_BACK_USERS = 3_000
+_MOST_HELD_BACK = 5  # for each user
 _HELD_BACK_CELLS = 5e7
-_CONTENT_WEIGHTS = np.array([0, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2], np.float32)
-_LAST_ITERATIONS = 2  # with the held-back likes in again
+_CONTENT_WEIGHTS = np.array([0, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4], np.float32)
+_LAST_ITERATIONS = 3  # with the held-back likes in again
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ class Hybrid(ImplicitALS):
         likes = evidence.likes(histories)
         features = SparseRows.empty(histories.n_items, 0) if given.items is None else given.items.weighted
         learns_weight = self.content_weight is None and len(features.values) > 0
-        held = _held_back(likes, rng) if learns_weight else np.zeros(0, np.int64)
+        held, last = _held_back(histories, likes, rng) if learns_weight else (np.zeros(0, np.int64),) * 2
         rest = likes.where(np.isin(np.arange(len(likes.values)), held, invert=True))
         systems = self.systems(likes, likes.transposed(), evidence)
         users, items = (
@@ -81,7 +82,7 @@ class Hybrid(ImplicitALS):
             sizes = _alternate(users, items, rest, self.iterations)
             if len(held):
                 weight = _best_content_weight(
-                    users, items, rest, features, likes.entry_rows()[held], likes.columns[held]
+                    users, items, rest, features, likes.entry_rows()[last], likes.columns[last]
                 )
                 sizes = _alternate(users, items, likes, _LAST_ITERATIONS)
             user_weights, item_weights = users.regress(), items.regress()
@@ -155,11 +156,29 @@ def _alternate(users: _Side, items: _Side, likes: SparseRows, iterations: int) -
     return sizes
 
 
-def _held_back(likes: SparseRows, rng: np.random.Generator) -> NDArray[np.int64]:
-    """One like each of some users who have others."""
+def _held_back(
+    histories: Histories, likes: SparseRows, rng: np.random.Generator
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Some users' latest few likes, and each one's very last, as positions among `likes`.
+
+    What comes next leans to newer, less known items than a random like does. Where times do not tell,
+    chance does.
+    """
     count = int(min(_HELD_BACK_USERS, _HELD_BACK_CELLS / likes.n_columns + 100))
-    users = np.sort(rng.permutation(np.flatnonzero(likes.row_counts > 1))[:count])
-    return likes.row_start[users] + rng.integers(likes.row_counts[users])
+    users = np.sort(rng.permutation(np.flatnonzero(likes.row_counts > 1))[:count]).astype(np.int32)
+    theirs, past = likes.take(users), histories.take(users)
+    rows, times = theirs.entry_rows(), np.zeros(len(theirs.values), np.int64)
+    if past.times is not None:
+        keys, first = np.unique(past.events.pair_keys(), return_index=True)
+        times = past.times[first[keys.searchsorted(theirs.pair_keys())]]
+    positions = (
+        np.lexsort((rng.random(len(rows)), times, rows))
+        + (likes.row_start[users] - theirs.row_start[:-1])[rows]
+    )
+    from_end = theirs.row_start[1:][rows] - np.arange(len(rows))
+    return positions[from_end <= (theirs.row_counts // 3).clip(1, _MOST_HELD_BACK)[rows]], positions[
+        from_end == 1
+    ]
 
 
 def _matches(features: SparseRows, tastes: SparseRows) -> Matrix:
@@ -233,7 +252,8 @@ class HybridFit(ImplicitFit):
 
         def compute(positions: NDArray[np.int32]) -> Matrix:
             block = _matches(self.item_features, tastes.take(positions))
-            block[:, : len(positions)] += self.items.factors @ vectors_of(positions).T
+            # Always a whole block, since BLAS rounds a narrower product differently.
+            block += self.items.factors @ vectors_of(np.resize(positions, BLOCK)).T
             return block
 
         def of_item(item: int) -> NDArray[np.float32]:
