@@ -17,7 +17,7 @@ def tags() -> Iterator[Row]:
     train, test = datasets.fixed_split("citeulike-a")
     data = pc.read(train, items=datasets.real("citeulike-a/items.parquet"))
     # This split trains on each user's ten lowest ids. The tuning held out the higher ones among those.
-    tuned = pc.models.Hybrid(factors=128, content_weight=2.4)
+    tuned = pc.models.Hybrid(factors=128, feature_penalty=1.5, content_weight=0.4, popularity_damping=0.7)
     for model in ("ials", "item-knn", "content", "hybrid", tuned):
         seconds, rec = timed(lambda model=model: pc.fit(data, model), runs=2)
         recall = pc.evaluate(rec, test, k=50, metrics="recall")["recall"]

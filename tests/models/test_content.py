@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import penchant as pc
 from penchant.models import ContentRegression, Hybrid, ImplicitALS
-from tests.logs import all_scores, hit_rate, random_log, rmse
+from tests.logs import all_scores, dense_scores, hit_rate, random_log, rmse
 
 SHELVES = np.array(["tea", "garden", "toys", "books"])
 ITEMS = pl.DataFrame({"item_id": range(200), "shelf": SHELVES[np.arange(200) % 4]})
@@ -69,6 +69,24 @@ def test_hybrid_ends_where_its_objective_is_flat():
     gradient = ((1 + 4 * liked) * (users @ items[:160].T - liked)).T @ users + 2 * (items - priors)[:160]
     np.testing.assert_allclose(gradient, 0, atol=0.02)
     np.testing.assert_allclose(items[160:], priors[160:], atol=1e-3)
+
+
+def test_hybrid_mixes_damped_factors_with_the_content_score():
+    data = pc.read(shop(), items=ITEMS.head(160))
+    rec = pc.fit(data, Hybrid(factors=8, content_weight=0.3, popularity_damping=0.5))
+    lengths = np.linalg.norm(rec.item_vectors()["vector"].to_numpy(), axis=1)
+    expected = dense_scores(rec) * (lengths / np.median(lengths)) ** -0.5 + 0.3 * all_scores(
+        pc.fit(data, "content")
+    )
+    np.testing.assert_allclose(all_scores(rec), expected.clip(0), atol=1e-4)
+
+
+def test_hybrid_learns_to_lean_on_tags_that_its_factors_cannot_hold():
+    user, item = np.divmod(np.arange(3_000), 3)
+    log = pl.DataFrame({"user_id": user, "item_id": user * 4 + item})
+    data = pc.read(log, items={"item_id": range(4_000), "series": [f"s{n // 4}" for n in range(4_000)]})
+    lists = pc.fit(data, Hybrid(factors=4)).recommend(k=1)
+    assert (lists["item_id"] == lists["user_id"] * 4 + 3).all()
 
 
 @pytest.mark.parametrize("model", ["content", Hybrid(factors=8)], ids=str)

@@ -5,9 +5,7 @@
 for a user's features g and an item's f. With many interactions a vector goes its own way, with few it stays
 near the prediction, and with none it is the prediction. Features that predict nothing get weights near 0.
 
-A few dozen factors cannot hold a rare tag, so the score also adds `content_weight` × the cosine of the item's
-features with the user's profile. Unless it is given, that weight is chosen on some held-back training likes,
-and is 0 if no other is clearly better.
+A few dozen factors cannot hold a rare tag, so the score adds a direct match of features: see `hybrid_mix.py`.
 
 Agarwal and Chen, "Regression-based Latent Factor Models" (2009).
 """
@@ -24,7 +22,7 @@ from penchant import parallel
 from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
-from penchant.kernels.lanes import padded, padded_zeros
+from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.models import alternating
 from penchant.models.alternating import Matrix
@@ -33,15 +31,12 @@ from penchant.models.block_scores import Blocks
 from penchant.models.content_similarity import profiles
 from penchant.models.factors import Factors, factor_bytes, require_finite
 from penchant.models.given import Change, Given
+from penchant.models.hybrid_mix import Mix, Trial, matches
 from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors, schedule
 from penchant.models.shapes import Scores, Vectors
 from penchant.models.spectral import Gram, by_blocks, times
 from penchant.options import NonNegative
 
-_HELD_BACK_USERS = 3_000
-_MOST_HELD_BACK = 5  # for each user
-_HELD_BACK_CELLS = 5e7
-_CONTENT_WEIGHTS = np.array([0, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4], np.float32)
 _LAST_ITERATIONS = 3  # with the held-back likes in again
 
 
@@ -59,6 +54,10 @@ class Hybrid(ImplicitALS):
     content_weight: Annotated[
         NonNegative | None, Meta(description="Of the direct match of features. By default it is learnt.")
     ] = None
+    popularity_damping: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(description="From 0 to 1, how far less known items are lifted. By default it is learnt."),
+    ] = None
 
     def memory(self, histories: Histories) -> int:
         return 5 * factor_bytes(histories, self.factors)
@@ -67,9 +66,10 @@ class Hybrid(ImplicitALS):
         evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
         likes = evidence.likes(histories)
         features = SparseRows.empty(histories.n_items, 0) if given.items is None else given.items.weighted
-        learns_weight = self.content_weight is None and len(features.values) > 0
-        held, last = _held_back(histories, likes, rng) if learns_weight else (np.zeros(0, np.int64),) * 2
-        rest = likes.where(np.isin(np.arange(len(likes.values)), held, invert=True))
+        mixes = Mix.choices(self.content_weight, self.popularity_damping)[
+            : None if len(features.values) else 1
+        ]
+        trial = Trial.of(histories, likes, rng) if len(mixes) > 1 else None
         systems = self.systems(likes, likes.transposed(), evidence)
         users, items = (
             _Side(vectors, _with_intercept(described, len(vectors)), system, self)
@@ -77,13 +77,11 @@ class Hybrid(ImplicitALS):
                 self.starting_vectors(likes, given, rng), (given.users, given.items), systems, strict=True
             )
         )
-        weight = self.content_weight or 0.0
+        mix = mixes[0]
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
-            sizes = _alternate(users, items, rest, self.iterations)
-            if len(held):
-                weight = _best_content_weight(
-                    users, items, rest, features, likes.entry_rows()[last], likes.columns[last]
-                )
+            sizes = _alternate(users, items, likes if trial is None else trial.rest, self.iterations)
+            if trial is not None:
+                mix = trial.best(mixes, users.vectors, items.completed(items.regress()).factors, features)
                 sizes = _alternate(users, items, likes, _LAST_ITERATIONS)
             user_weights, item_weights = users.regress(), items.regress()
         require_finite(users.vectors, items.vectors, sizes, mend="Lower confidence, or use weighting='log'.")
@@ -97,7 +95,8 @@ class Hybrid(ImplicitALS):
             user_weights,
             item_weights,
             features,
-            float(weight),
+            mix,
+            likes.column_counts > 0,
         )
 
 
@@ -156,75 +155,18 @@ def _alternate(users: _Side, items: _Side, likes: SparseRows, iterations: int) -
     return sizes
 
 
-def _held_back(
-    histories: Histories, likes: SparseRows, rng: np.random.Generator
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Some users' latest few likes, and each one's very last, as positions among `likes`.
-
-    What comes next leans to newer, less known items than a random like does. Where times do not tell,
-    chance does.
-    """
-    count = int(min(_HELD_BACK_USERS, _HELD_BACK_CELLS / likes.n_columns + 100))
-    users = np.sort(rng.permutation(np.flatnonzero(likes.row_counts > 1))[:count]).astype(np.int32)
-    theirs, past = likes.take(users), histories.take(users)
-    rows, times = theirs.entry_rows(), np.zeros(len(theirs.values), np.int64)
-    if past.times is not None:
-        keys, first = np.unique(past.events.pair_keys(), return_index=True)
-        times = past.times[first[keys.searchsorted(theirs.pair_keys())]]
-    positions = (
-        np.lexsort((rng.random(len(rows)), times, rows))
-        + (likes.row_start[users] - theirs.row_start[:-1])[rows]
-    )
-    from_end = theirs.row_start[1:][rows] - np.arange(len(rows))
-    return positions[from_end <= (theirs.row_counts // 3).clip(1, _MOST_HELD_BACK)[rows]], positions[
-        from_end == 1
-    ]
-
-
-def _matches(features: SparseRows, tastes: SparseRows) -> Matrix:
-    """Items × BLOCK: the cosine of each item with up to BLOCK profiles."""
-    block = padded_zeros(features.n_columns, BLOCK)
-    block[tastes.columns, tastes.entry_rows()] = tastes.values
-    return times(features, block)
-
-
-def _best_content_weight(
-    users: _Side,
-    items: _Side,
-    likes: SparseRows,
-    features: SparseRows,
-    askers: NDArray[np.int32],
-    answers: NDArray[np.int32],
-) -> float:
-    """The weight that ranks the held-back likes best, if it beats 0 by two standard errors."""
-    item_vectors = items.completed(items.regress()).factors
-
-    def gains(start: int, stop: int) -> NDArray[np.float64]:
-        known, slots = likes.take(askers[start:stop]), np.arange(stop - start)
-        factors = users.vectors[askers[start:stop], : item_vectors.shape[1]] @ item_vectors.T
-        factors[known.entry_rows(), known.columns] = -np.inf
-        matches = np.ascontiguousarray(_matches(features, profiles(known, features)).T[: stop - start])
-        factors -= factors[slots, answers[start:stop], None]
-        matches -= matches[slots, answers[start:stop], None]
-        ranks = [np.count_nonzero(factors >= -weight * matches, axis=1) for weight in _CONTENT_WEIGHTS]
-        return 1 / np.log2(1 + np.array(ranks))
-
-    by_weight = np.hstack(parallel.run(gains, parallel.spans(len(askers), BLOCK)))
-    best = int(by_weight.mean(axis=1).argmax())
-    gain = by_weight[best] - by_weight[0]
-    return (
-        float(_CONTENT_WEIGHTS[best])
-        if len(gain) > 30 and gain.mean() > 2 * gain.std() / len(gain) ** 0.5
-        else 0.0
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class HybridFit(ImplicitFit):
     user_weights: NDArray[np.float32]
     item_weights: NDArray[np.float32]
     item_features: SparseRows
-    content_weight: float
+    mix: Mix
+    is_liked: NDArray[np.bool_]
+
+    @functools.cached_property
+    def _scaled_items(self) -> Vectors:
+        factors = self.items.factors
+        return replace(self.items, factors=factors * self.mix.scales(factors, self.is_liked)[:, None])
 
     def user_priors(self, features: Features | None, count: int) -> Matrix:
         rows = _with_intercept(features, count)
@@ -240,26 +182,26 @@ class HybridFit(ImplicitFit):
         return padded(_predicted(_with_intercept(features, count), self.item_weights))
 
     def score(self, queries: Queries) -> Scores:  # type: ignore[override]
-        products = super().score(queries)
-        if not self.content_weight:
+        products = replace(super().score(queries), items=self._scaled_items)
+        if not self.mix.content_weight:
             return products
         tastes = profiles(self.evidence.of_queries(queries)[0], self.item_features)
-        tastes = tastes.with_values(tastes.values * self.content_weight)
+        tastes = tastes.with_values(tastes.values * self.mix.content_weight)
 
         def vectors_of(positions: NDArray[np.int32]) -> Matrix:
             rows = products.rows[positions]
             return products.queries.factors[rows] * (rows >= 0)[:, None]
 
         def compute(positions: NDArray[np.int32]) -> Matrix:
-            block = _matches(self.item_features, tastes.take(positions))
+            block = matches(self.item_features, tastes.take(positions))
             # Always a whole block, since BLAS rounds a narrower product differently.
-            block += self.items.factors @ vectors_of(np.resize(positions, BLOCK)).T
+            block += products.items.factors @ vectors_of(np.resize(positions, BLOCK)).T
             return block
 
         def of_item(item: int) -> NDArray[np.float32]:
             described = self.item_features.take(np.array([item], np.int32)).to_scipy().toarray()[0]
             return (
-                vectors_of(np.arange(len(queries), dtype=np.int32)) @ self.items.factors[item]
+                vectors_of(np.arange(len(queries), dtype=np.int32)) @ products.items.factors[item]
                 + tastes.to_scipy() @ described
             )
 
@@ -271,12 +213,14 @@ class HybridFit(ImplicitFit):
             if change.given.items is None
             else change.given.items.weighted
         )
-        return replace(super().updated(change), item_features=features)  # type: ignore[type-var,return-value]
+        is_liked = change.histories.likes.column_counts > 0
+        return replace(super().updated(change), item_features=features, is_liked=is_liked)  # type: ignore[type-var,return-value]
 
     def suits(self, n_users: int, n_items: int) -> bool:
         widths = {weights.shape[1:] for weights in (self.user_weights, self.item_weights)}
         return (
             super().suits(n_users, n_items)
+            and self.is_liked.shape == (n_items,)
             and widths == {(self.items.width,)}
             and self.item_features.has_shape(n_items, len(self.item_weights) - 1)
         )
