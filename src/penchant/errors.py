@@ -13,6 +13,10 @@ class PenchantError(Exception):
     """A mistake in the input or the options. The message names the cause and the mend."""
 
 
+class NoRowsError(PenchantError):
+    """A table was understood, and holds nothing to use."""
+
+
 class PenchantWarning(UserWarning):
     """Part of a request was ignored, and the rest was answered."""
 

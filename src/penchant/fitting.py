@@ -1,5 +1,6 @@
 """`penchant.fit`: from a data set to a recommender."""
 
+import json
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -67,7 +68,7 @@ def fit(
     data: Any,
     model: ModelLike | None = None,
     *,
-    repeats: Repeats = "exclude",
+    repeats: Repeats | None = None,
     seed: int = 0,
     start: Recommender | None = None,
 ) -> Recommender:
@@ -76,15 +77,16 @@ def fit(
     Args:
         model: A model such as `pc.models.ImplicitALS(factors=64)`, or its name. The default is
             `mf` for ratings, `ials` for implicit feedback, and `content` for items with no log.
-        repeats: The default of the recommender's calls: "exclude", "allow" or "only".
+        repeats: The default of the recommender's calls: "exclude" unless given, "allow" or "only".
         seed: The same seed and data give the same model.
         start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
-            Its model is then the default.
+            Its model and its `repeats` are then the defaults.
     """
-    repeats, seed = checked("repeats", repeats, Repeats), checked("seed", seed, Seed)
+    repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed)
     dataset = as_dataset(data)
     if start is not None and not isinstance(start, Recommender):
         raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
+    repeats = repeats or (start.repeats if start else "exclude")
     if model is None:
         model = start.model if start else "content" if not len(dataset) else "mf" if dataset.scale else "ials"
     chosen = as_model(model)
@@ -111,17 +113,9 @@ def fit(
         None if start is None else _earlier_vectors(start, chosen, dataset),
     )
     ranker = Ranker(chosen, chosen.fit(histories, given), Fallback.fit(histories), histories)
+    learnt = (dataset.kinds("item"), item_encoder, user_encoder, json.dumps(dict(dataset.account.options)))
     return Recommender(
-        Contents(
-            ranker,
-            users,
-            dataset.items.clone(),
-            repeats,
-            seed,
-            dataset.kinds("item"),
-            item_encoder,
-            user_encoder,
-        )
+        Contents(ranker, users, dataset.items.clone(), repeats, seed, *learnt, chosen.unseen_items(histories))
     )
 
 
@@ -132,9 +126,11 @@ def _encoder(data: Dataset, side: Literal["item", "user"]) -> Encoder | None:
 
 
 def _earlier_vectors(start: Recommender, model: Model, data: Dataset) -> tuple[Vectors, Vectors]:
-    if start.model.name != model.name or "factors" not in model.declared() or model.name == "graph":
+    if "factors" not in model.declared() or model.name == "graph":
+        raise PenchantError(f"Only a factor model can start from an earlier one, and {model.name} is none.")
+    if start.model.name != model.name:
         raise PenchantError(
-            "A fit can start only from a factor model of its own kind, and this is "
+            "A fit can start only from a model of its own kind, and this is "
             f"{model.name} from {start.model.name}."
         )
     sides = []

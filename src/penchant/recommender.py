@@ -1,7 +1,7 @@
 """Ids in, lists out: the one engine behind the library, the command line and the server."""
 
 import functools
-import warnings
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from penchant.data.features import Encoder, Features
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.sparse import SparseRows
-from penchant.errors import PenchantError, PenchantWarning, listed, quoted, warn
+from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike
 from penchant.models.base import Model, Queries
 from penchant.models.content_similarity import ContentFit, ContentSimilarity
@@ -297,20 +297,32 @@ class Recommender:
     def update(self, events: Any = None, **reading: Any) -> "Recommender":
         """A new recommender that also holds these events, items and users, without a full fit.
 
-        It takes a data set, or the arguments of `read`, such as `items=` for new or changed items.
+        It takes a data set, or the arguments of `read`, such as `items=` for new or changed items. Those in
+        `read_options` apply unless given again.
         """
+        from penchant.data.additions import read_addition
         from penchant.data.dataset import Dataset
-        from penchant.data.reading import read
         from penchant.updating import updated
 
-        if isinstance(events, Dataset) and reading:
+        if not isinstance(events, Dataset):
+            events = read_addition(events, self.read_options, reading)
+        elif reading:
             raise PenchantError(
                 f"A data set is already read, so give {listed(list(reading))} to read instead."
             )
-        with warnings.catch_warnings():  # a table of new items need not describe the old ones in the new rows
-            warnings.filterwarnings("ignore", ".*Few ids matched:", PenchantWarning)
-            data = events if isinstance(events, Dataset) else read(events, **reading)
-        return Recommender(updated(self._contents, data))
+        elif len(events) and (
+            lacking := {"prefer", "event_weights"} & self.read_options.keys() - events.account.options.keys()
+        ):
+            raise PenchantError(
+                f"The model's log was read with {listed(sorted(lacking))}, and these rows were "
+                "not. Give update the file itself."
+            )
+        return Recommender(updated(self._contents, events))
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        """The column names, rules and weights that the log was read with."""
+        return dict(json.loads(self._contents.read_options))
 
     def user_vectors(self) -> pl.DataFrame:
         """`user_id, offset, vector`. A score is both offsets plus the product of both vectors."""
@@ -367,9 +379,10 @@ class Recommender:
             )
         queries = with_history(stored, rows[0], [] if history is None else history, self._item_ids)
         if features is not None:
-            return askers, replace(
-                queries, stored=False, features=Features(*described_row(encoder, features, "user"))
-            )
+            encoder, (row,) = described_row(encoder, features, "user")
+            if rows[0] != UNKNOWN:
+                row = Features(encoder, self._contents.users).row(int(rows[0])) | row
+            return askers, replace(queries, stored=False, features=Features(encoder, [row]))
         if encoder is not None and rows[0] != UNKNOWN:
             return askers, replace(queries, features=Features(encoder, self._contents.users).take(rows))
         return askers, queries

@@ -44,6 +44,7 @@ def test_a_visitor_with_attributes(penchant):
 
 
 def test_a_fit_can_start_from_the_file_that_it_replaces(penchant):
-    penchant("fit log.csv --model ials --set factors=2 -o m")
-    assert penchant("fit log.csv --start m -o m").status == 0
-    assert pc.load("m").model == pc.models.ImplicitALS(factors=2)
+    penchant("fit log.csv --model ials --set factors=2 --repeats allow -o m")
+    assert penchant("fit log.csv --start m --set iterations=3 -o m").status == 0
+    assert pc.load("m").model == pc.models.ImplicitALS(factors=2, iterations=3)
+    assert pc.load("m").repeats == "allow"

@@ -42,7 +42,10 @@ def test_a_new_user_gets_the_list_of_their_basket(rec, log):
         updated.recommend(7, k=3, repeats="allow"),
         asked.recommend(history=basket, k=3, repeats="allow"),
     )
-    assert set(stored["source"]) == {rec.model.name}
+    # Equal ratings give a regression nothing to learn from.
+    assert set(stored["source"]) == {
+        "fallback:trending" if rec.model.name == "content-regression" else rec.model.name
+    }
     np.testing.assert_allclose(stored["score"], visitor["score"], rtol=0.1 if asked is rec else 0.02)
 
 
@@ -61,6 +64,21 @@ def test_a_new_item_has_similar_items_from_its_features_alone(rec):
     assert similar["source"][0] in (rec.model.name, "fallback:content")
     assert 500 in similar["item_id"] or similar["source"][0] in ("hybrid", "bayes-mf")
     assert 1 in updated.recommend(101, k=50)["item_id"]
+
+
+def test_a_new_item_keeps_learning_until_the_next_fit(rec, log):
+    if rec.model.name not in ("ials", "hybrid", "mf", "bpr", "bayes-mf"):
+        assert 900 in rec.update(items={"item_id": [900]}).items["item_id"]
+        return
+    first, second = (
+        fresh_rows(log, [(100, 900)]),
+        fresh_rows(log, [(user, 900) for user in range(101, 120, 2)]),
+    )
+    vectors = [
+        updated.item_vectors().filter(item_id=900)["vector"].to_numpy()
+        for updated in (rec.update(first).update(second), rec.update(pl.concat([first, second])))
+    ]
+    assert np.linalg.norm(vectors[0] - vectors[1]) <= 0.1 * np.linalg.norm(vectors[1])
 
 
 def test_rows_of_another_kind_are_refused(rec, log):

@@ -56,7 +56,13 @@ def test_content_similarity_is_the_cosine_with_the_sum_of_liked_items():
 
 def test_hybrid_ends_where_its_objective_is_flat():
     model = Hybrid(
-        factors=3, confidence=4, regularization=2, feature_penalty=3, content_weight=0, iterations=300
+        factors=3,
+        confidence=4,
+        regularization=2,
+        feature_penalty=3,
+        content_weight=0,
+        popularity_damping=0,
+        iterations=300,
     )
     data = pc.read(shop(), items=ITEMS)
     rec, liked = pc.fit(data, model), data.matrix().toarray()[:, :160]

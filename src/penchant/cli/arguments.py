@@ -114,8 +114,11 @@ class Reading:
     liked: float | None = None
     """The lowest rating that counts as a like. The default is 70% of the way up the scale."""
 
-    def read(self, source: str | None, quietly: bool = False, is_addition: bool = False) -> "Dataset":
-        """Read the data and, unless `quietly`, say in short what was done."""
+    def read(
+        self, source: str | None, quietly: bool = False, earlier: dict[str, Any] | None = None
+    ) -> "Dataset":
+        """Read the data and, unless `quietly`, say in short what was done. `earlier` marks an update."""
+        from penchant.data.additions import read_addition
         from penchant.data.reading import read
 
         options: dict[str, Any] = {
@@ -125,11 +128,19 @@ class Reading:
         for name in ("event_weights", "item_features", "user_features"):
             if options[name] is not None:
                 options[name] = _assignments("--" + name.replace("_", "-"), options[name])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
-            data = read(source, **options)
+        if earlier is None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
+                data = read(source, **options)
+        else:
+            data = read_addition(
+                source, earlier, {name: value for name, value in options.items() if value is not None}
+            )
+            quietly = not len(data)
         for line in [] if quietly else data.summary().short():
-            if not (is_addition and line.startswith(("The item table", "The user table", "Ratings of"))):
+            if not (
+                earlier is not None and line.startswith(("The item table", "The user table", "Ratings of"))
+            ):
                 progress.note(line)
         return data
 
@@ -190,7 +201,10 @@ def _assignments(option: str, entries: list[str]) -> dict[str, str]:
 def parsed_features(entries: list[str] | None) -> dict[str, str] | None:
     if entries is not None and (malformed := [entry for entry in entries if "=" not in entry]):
         raise PenchantError(f"--features takes NAME=VALUE, and not {malformed[0]!r}.")
-    return None if entries is None else dict(entry.split("=", 1) for entry in entries)
+    features: dict[str, str] = {}
+    for name, value in (entry.split("=", 1) for entry in entries or []):
+        features[name] = f"{features[name]}|{value}" if name in features else value
+    return None if entries is None else features
 
 
 def shown_columns(asked: list[str] | None, table: "pl.DataFrame") -> list[str]:
@@ -222,8 +236,11 @@ def chosen_model(name: str, settings: list[str] | None) -> "Model":
     """The model called `name`, with options given as NAME=VALUE."""
     from penchant import models
 
-    options = {
+    return models.named(name)(**parsed_settings(settings))
+
+
+def parsed_settings(settings: list[str] | None) -> dict[str, Any]:
+    return {
         option.replace("-", "_"): None if value.lower() == "none" else value
         for option, value in _assignments("--set", settings or []).items()
     }
-    return models.named(name)(**options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Account:
     notes: tuple[str, ...] = ()
     split: str = ""
     """How this part was cut from its source, if it was."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those arguments of `read` that further rows need, to mean the same."""
 
     def dropping(self, reason: str, rows: SupportsInt) -> "Account":
         if not rows:

@@ -66,7 +66,7 @@ def aligned(table: pl.DataFrame | None, ids: Ids, key: str) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _loosely(ids: pl.Series) -> pl.Series:
+def loosely(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.String).str.to_lowercase().str.replace(r"\.0$", "").str.strip_chars_start("0")
 
 
@@ -86,10 +86,10 @@ def match_ids(table: pl.DataFrame, in_log: Ids, role: str) -> tuple[pl.DataFrame
     text += f", and {spare.sum():,} more." if spare.any() else "."
     if not len(missing) or not spare.any():
         return table, text, False
-    respelt = _loosely(listed_ids).is_in(_loosely(missing).implode()) & pl.Series(spare)
+    respelt = loosely(listed_ids).is_in(loosely(missing).implode()) & pl.Series(spare)
     if respelt.sum() * 2 > len(missing):
         theirs = listed_ids.filter(respelt).head(3)
-        ours = missing.filter(_loosely(missing).is_in(_loosely(theirs).implode())).head(3)
+        ours = missing.filter(loosely(missing).is_in(loosely(theirs).implode())).head(3)
         cause = (
             " Few ids matched, because they are spelt differently: the log has "
             f"{_some(ours)}, and the table has "

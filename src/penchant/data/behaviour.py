@@ -15,7 +15,7 @@ from penchant.data.coding import Coded
 from penchant.data.conditions import Condition, parse_rule
 from penchant.data.fetching import fetch
 from penchant.data.table import Table
-from penchant.errors import PenchantError, listed
+from penchant.errors import NoRowsError, PenchantError, listed
 
 _EVENT_TYPE = re.compile("(event|action|behaviou?r|interaction|feedback|activity)(type|name|kind)?|type")
 
@@ -67,7 +67,7 @@ class Behaviour:
         if self.prefer is not None:
             weights *= parse_rule(self.prefer).holds(test)
             if not (meeting := np.count_nonzero(weights[rows])):
-                raise PenchantError(f"No row of {table.name} meets the rule {self.prefer}.")
+                raise NoRowsError(f"No row of {table.name} meets the rule {self.prefer}.")
             notes.append(f"{meeting:,} rows meet the rule {self.prefer}; the others are seen and not liked.")
         if self.event_weights is not None:
             column = self._event_column(table)

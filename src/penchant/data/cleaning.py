@@ -21,7 +21,7 @@ from penchant.data.numbers import MISSING, parse_numbers
 from penchant.data.sparse import count_each
 from penchant.data.table import Table
 from penchant.data.times import EPOCH_UNITS, parse_times
-from penchant.errors import PenchantError, counted
+from penchant.errors import NoRowsError, counted
 
 _ENOUGH_TO_TELL = 20  # distinct ids, to tell that "NULL" is not one of them
 _SCIENTIFIC = r"^\d[.,]\d+[eE]\+\d+$"
@@ -201,7 +201,7 @@ def clean_log(
     kept = sieve.kept
     if not kept.any():
         reasons = ", ".join(f"{reason} ({rows:,})" for reason, rows in sieve.account.dropped.items())
-        raise PenchantError(f"{table.name} has no usable rows: {reasons}. Check the columns {dict(roles)}.")
+        raise NoRowsError(f"{table.name} has no usable rows: {reasons}. Check the columns {dict(roles)}.")
     if not kept.all():
         for noun, coded in (("user", users), ("item", items)):
             if lost := np.count_nonzero(

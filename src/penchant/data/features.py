@@ -199,6 +199,14 @@ class Features:
             self.encoder, pl.DataFrame([column[positions.astype(np.uint32)] for column in self.rows])
         )
 
+    def row(self, position: int) -> dict[str, Any]:
+        if not isinstance(self.rows, pl.DataFrame):
+            return dict(self.rows[position])
+        return {
+            each.name: _cells(self.rows[each.name].slice(position, 1), each.kind)[0]
+            for each in self.encoder.columns
+        }
+
     @functools.cached_property
     def plain(self) -> SparseRows:
         return self._encoded(weighted=False)

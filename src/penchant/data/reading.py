@@ -140,7 +140,14 @@ def read(
             side: checked(f"{side}_features", kinds or {}, dict[str, str])
             for side, kinds in (("item", item_features), ("user", user_features))
         }
-        data = _described(replace(data, liked=liked, chosen_kinds=chosen), described)
+        meaning: dict[str, Any] = {
+            role: name for role, name in asked.items() if name is False or name in names
+        }
+        meaning |= {"prefer": prefer, "event": event, "event_weights": event_weights, "day_first": day_first}
+        account = replace(
+            data.account, options={name: value for name, value in meaning.items() if value is not None}
+        )
+        data = _described(replace(data, account=account, liked=liked, chosen_kinds=chosen), described)
     if item_features or user_features:  # a kind that does not fit its column is an error now, not at the fit
         data.kinds("item")
         data.kinds("user")

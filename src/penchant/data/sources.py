@@ -14,7 +14,7 @@ from penchant.data.formats import open_content
 from penchant.data.layout import Hints
 from penchant.data.objects import open_object
 from penchant.data.table import Table, joined, reading, require_polars_threads
-from penchant.errors import PenchantError
+from penchant.errors import NoRowsError, PenchantError
 
 _SHEET = re.compile(r"(.+\.xls[xm])#(.+)", re.IGNORECASE)
 
@@ -39,7 +39,7 @@ def open_table(source: Any, hints: Hints = Hints(), may_be_empty: bool = False) 
     if not table.columns:
         raise PenchantError(f"{table.name} is empty.")
     if table.head.is_empty() and not may_be_empty:
-        raise PenchantError(f"{table.name} has a header and no rows.")
+        raise NoRowsError(f"{table.name} has a header and no rows.")
     return table
 
 

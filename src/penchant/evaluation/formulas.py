@@ -157,7 +157,7 @@ def popularity(listed: Listed, k: int, item_users: NDArray[np.int64]) -> PerUser
 
 
 def novelty(listed: Listed, k: int, item_users: NDArray[np.int64], n_users: int) -> PerUser:
-    return mean_over_places(listed, k, np.log2(n_users / np.maximum(item_users, 1))[listed[:, :k]])
+    return mean_over_places(listed, k, np.log2(max(n_users, 1) / np.maximum(item_users, 1))[listed[:, :k]])
 
 
 def diversity(listed: Listed, k: int, vectors: SparseRows) -> PerUser:

@@ -156,5 +156,9 @@ class Model(ABC):
     @abstractmethod
     def fit(self, histories: Histories, given: Given) -> Fitted: ...
 
+    def unseen_items(self, histories: Histories) -> NDArray[np.bool_]:
+        """Those that a fit learns nothing about from the log."""
+        return np.asarray((histories.events if self.needs_ratings else histories.likes).column_counts == 0)
+
     def update(self, fitted: Fitted, change: Change) -> Fitted:
         return fitted.updated(change) or self.fit(change.histories, change.given)

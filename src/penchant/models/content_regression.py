@@ -97,9 +97,10 @@ class RegressionFit(FactorFit):
             steps=alternating.exact_steps(width),
         )
         weights = solved[:, :width]
-        return Vectors.of(
-            weights, means + solved[:, width] - weights @ centre[:width], ratings.row_counts > 0
-        )
+        # Equal ratings leave every weight at 0 and every item tied, so the fallback knows better.
+        differences = ratings.values != ratings.values[ratings.row_start[ratings.entry_rows()]]
+        has_taste = ratings.with_values(differences.astype(np.float32)).row_sums() > 0
+        return Vectors.of(weights, means + solved[:, width] - weights @ centre[:width], has_taste)
 
     def similar(self, items: NDArray[np.int32]) -> None:
         return None  # unscaled features have no meaningful cosine, and the fallback's weighted ones do

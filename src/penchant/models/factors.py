@@ -46,9 +46,12 @@ class FactorFit(Fitted):
         return Predictions(self.score(users).at(np.arange(len(items), dtype=np.int32), items))
 
     def updated(self, change: Change) -> Self | None:
-        """Refresh the touched users, then place the items that had no vector. Other vectors stay."""
-        grown = self.grown(change).with_users_refreshed(change)
-        new = change.touched_items[~grown.items.known[change.touched_items]]
+        """Refresh the touched users, then place the touched items that no fit has seen. Others stay."""
+        grown, new = self.grown(change), change.unfitted_items
+        blank = Vectors.of(
+            np.zeros((len(new), grown.items.width)), np.zeros(len(new)), np.zeros(len(new), bool)
+        )
+        grown = replace(grown, items=grown.items.with_rows(new, blank)).with_users_refreshed(change)
         if not len(new):
             return grown
         return replace(

@@ -85,6 +85,7 @@ class Change:
     items: Growth
     touched_users: NDArray[np.int32]
     """Those with new events or new attributes."""
-    touched_items: NDArray[np.int32]
+    unfitted_items: NDArray[np.int32]
+    """Those with new events or new attributes that the last full fit did not meet."""
     biases: "BiasFit | None"
     """Fitted to all the ratings."""

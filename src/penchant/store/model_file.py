@@ -15,6 +15,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant import models
 from penchant.data.features import Encoder
@@ -38,6 +39,10 @@ class Contents:
     item_encoder: Encoder | None
     """What made the features that the model was fitted on, if it uses any."""
     user_encoder: Encoder | None
+    read_options: str
+    """As JSON, the arguments of `read` that an update reuses."""
+    unfitted_items: NDArray[np.bool_]
+    """Those that the last full fit learnt nothing about from the log."""
 
     def is_sound(self) -> bool:
         histories = self.ranker.histories
@@ -55,6 +60,7 @@ class Contents:
         return (
             has_columns
             and histories.n_items > 0
+            and self.unfitted_items.shape == (histories.n_items,)
             and self.ranker.is_sound()
             and all(
                 table.height == count
