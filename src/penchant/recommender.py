@@ -3,7 +3,6 @@
 import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,9 @@ from penchant.models.content_similarity import ContentFit, ContentSimilarity
 from penchant.models.given import Given
 from penchant.options import Count, checked, public
 from penchant.ranking import frames
+from penchant.ranking.askers import Askers
 from penchant.ranking.lists import Lists
-from penchant.ranking.queries import History, described_row, with_history
+from penchant.ranking.queries import History, described_row
 from penchant.ranking.ranker import Repeats
 from penchant.ranking.rules import allowed_by
 from penchant.ranking.starters import starters
@@ -360,32 +360,11 @@ class Recommender:
         self, users: IdList | None, history: History | None, features: Described | None
     ) -> tuple[pl.Series, Queries]:
         """The `user_id` of each query, and the queries."""
-        stored, encoder, is_fresh = (
-            self._ranker.histories,
-            self._contents.user_encoder,
-            history is not None or features is not None,
+        encoder = self._contents.user_encoder
+        described = None if encoder is None else Features(encoder, self._contents.users)
+        return Askers(self.histories, self._user_ids, self._item_ids, described).queries(
+            users, history, features
         )
-        if users is not None:
-            rows, askers = self._user_ids.column(users, "user_id")
-        elif is_fresh:
-            rows, askers = np.array([UNKNOWN], np.int32), frames.blanks(self._user_ids.values, 1)
-        else:
-            rows, askers = np.arange(stored.n_users, dtype=np.int32), self._user_ids.values
-        if not is_fresh:
-            return askers, Queries(stored, rows, stored=True)
-        if len(rows) != 1:
-            raise PenchantError(
-                f"A history, or a set of features, belongs to one user, and {len(rows):,} were given."
-            )
-        queries = with_history(stored, rows[0], [] if history is None else history, self._item_ids)
-        if features is not None:
-            encoder, (row,) = described_row(encoder, features, "user")
-            if rows[0] != UNKNOWN:
-                row = Features(encoder, self._contents.users).row(int(rows[0])) | row
-            return askers, replace(queries, stored=False, features=Features(encoder, [row]))
-        if encoder is not None and rows[0] != UNKNOWN:
-            return askers, replace(queries, features=Features(encoder, self._contents.users).take(rows))
-        return askers, queries
 
     def _known_items(self, items: IdList) -> NDArray[np.int32]:
         indices, as_asked = self._item_ids.find(items)
