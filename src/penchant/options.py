@@ -27,7 +27,9 @@ def checked(name: str, value: object, declared: Any) -> Any:
     try:
         converted = msgspec.convert(value, declared, strict=False)
     except msgspec.ValidationError as error:
-        bare = typing.get_args(declared)[0] if typing.get_origin(declared) is Annotated else declared
+        bare = declared
+        while typing.get_origin(bare) in (Annotated, typing.Union):  # an optional choice is still a choice
+            bare = typing.get_args(bare)[0]
         if typing.get_origin(bare) is Literal:
             raise no_such(name, value, typing.get_args(bare)) from None
         reason = str(error).replace("`", "").replace(" | null", "").split(", got")[0]
