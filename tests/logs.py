@@ -42,7 +42,7 @@ def described(log, items=None, **reading):
 
 def fitted(log, model, **options):
     """With item features, if the model cannot do without."""
-    return pc.fit(described(log) if model.needs_features else log, model, **options)
+    return pc.fit(described(log) if model.needs_features else log, model, repeats="exclude", **options)
 
 
 def lists_of(frame, by="user_id", of="item_id"):

@@ -77,7 +77,8 @@ def fit(
     Args:
         model: A model such as `pc.models.ImplicitALS(factors=64)`, or its name. The default is
             `mf` for ratings, `ials` for implicit feedback, and `content` for items with no log.
-        repeats: The default of the recommender's calls: "exclude" unless given, "allow" or "only".
+        repeats: The default of the recommender's calls: "exclude", "allow" or "only". Unless given it is
+            "exclude", or "allow" for `buy-again`.
         seed: The same seed and data give the same model.
         start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
             Its model and its `repeats` are then the defaults.
@@ -86,10 +87,10 @@ def fit(
     dataset = as_dataset(data)
     if start is not None and not isinstance(start, Recommender):
         raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
-    repeats = repeats or (start.repeats if start else "exclude")
     if model is None:
         model = start.model if start else "content" if not len(dataset) else "mf" if dataset.scale else "ials"
     chosen = as_model(model)
+    repeats = repeats or (start.repeats if start else "allow" if chosen.lists_only_repeats else "exclude")
     if reason := obstacle(chosen, dataset):
         raise PenchantError(reason)
     user_encoder = _encoder(dataset, "user") if chosen.reads_user_features else None

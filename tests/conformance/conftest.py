@@ -62,4 +62,4 @@ def log(case):
 @pytest.fixture(scope="module")
 def rec(case):
     model, log = case
-    return pc.fit(described(log, range(500, 533)), model)
+    return pc.fit(described(log, range(500, 533)), model, repeats="exclude")

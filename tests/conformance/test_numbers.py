@@ -125,7 +125,9 @@ def test_more_than_2_to_the_31_cells(model):
     rec = pc.fit(
         pc.read(log, items={"item_id": users, "shelf": users % 2}), changed(model, factors=2, iterations=1)
     )
-    assert rec.recommend(n - 1, only=[n - 1, n - 2, n - 500])["item_id"].to_list() == [n - 2]
+    assert rec.recommend(n - 1, repeats="exclude", only=[n - 1, n - 2, n - 500])["item_id"].to_list() == [
+        n - 2
+    ]
     assert sorted(rec.recommend(n - 1, repeats="only")["item_id"]) == [n - 500, n - 1]
     assert rec.predict([(n - 1, n - 2)])["prediction"][0] == 5
 

@@ -164,7 +164,7 @@ class Splitting:
     test: str | None = None
     """The share to test on, 0.2 by default. By time, also 30d or 2024-01-31; for leave-last, a count."""
     folds: int | None = None
-    """Several splits: by time, each tests an earlier stretch, of 0.1 by default. For k-fold, 5 by default."""
+    """Several splits: by time, each tests 0.1 of the rest unless --test says. For k-fold, 5 by default."""
     known: int | None = None
     """For cold-users, how many of each one's rows stay in training."""
     seed: int = 0

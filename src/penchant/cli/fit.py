@@ -29,7 +29,8 @@ def fit(
         output: The model file to write.
         model: One of those that penchant models lists. The default is mf for ratings, otherwise ials.
         settings: The model's options, such as factors=64.
-        repeats: What lists do by default with items that a user already has. The default is exclude.
+        repeats: What lists do by default with items that a user already has: exclude them, unless
+            the model is buy-again.
         seed: The same seed and data give the same model.
         start: An earlier factor model, whose vectors this fit starts from. Its options are the defaults.
     """

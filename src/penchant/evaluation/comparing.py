@@ -28,6 +28,19 @@ from penchant.models import REGISTRY, Model, Popular
 from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
 
+_MEASURES_OF_ACCURACY = {
+    "ndcg",
+    "dcg",
+    "recall",
+    "precision",
+    "f1",
+    "map",
+    "mrr",
+    "hit_rate",
+    "rmse",
+    "mae",
+    *definitions.VARIANTS,
+}
 _WARM_UP_ROWS = 300
 _MOST_OPERATIONS = 3e11
 
@@ -52,7 +65,7 @@ def compare(
     Args:
         data: A data set, which is split by time if it has times and otherwise at random.
         models: Models or their names, or `{label: model}`. The default is each that suits the data.
-        test: What to hold out, as in `split.by_time`: 0.2 by default, or 0.1 for each of several folds.
+        test: What to hold out, as in `split.by_time`: 0.2 by default, or 0.1 of what remains in each fold.
             Or the test part itself, with `data` as the training part.
         folds: With times, each fold tests the stretch before the last fold's, and trains on what came
             earlier. Without, they are random folds.
@@ -140,7 +153,7 @@ def _ranking_key(metric: str, measures: Measures, truths: Sequence[Truth]) -> st
     for truth in truths:  # refuse before any fit, if this metric or the lists cannot be measured
         has_ratings = bool(truth.test.scale and truth.training and truth.training.histories.scale)
         replace(measures, asked=("ndcg", name)).names(truth, has_lists=True, has_predictions=has_ratings)
-    if name not in ("ndcg", "recall", "precision", "f1", "map", "mrr", "hit_rate", "rmse", "mae"):
+    if name not in _MEASURES_OF_ACCURACY:
         raise PenchantError(
             f"Models are ranked by a measure of accuracy, such as ndcg, recall or rmse, and not by {name}."
         )
@@ -153,7 +166,9 @@ def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> lis
     if isinstance(test, Dataset) and given is None:
         given, test = (whole, test), None
     if given is not None:
-        pairs = [given] if isinstance(given, tuple) else given
+        pairs = given
+        if isinstance(given, tuple):
+            pairs = list(given) if all(isinstance(part, Split) for part in given) else [given]
         if (
             test is not None
             or folds > 1
@@ -220,4 +235,9 @@ def _contenders(
             )
         elif models is not None or _adds_anything(model, train, repeats):
             contenders[label] = model
+            if model.lists_only_repeats and repeats == "exclude":
+                notes.append(
+                    f"{label} lists only repeats, so its figures are its fallback's. Give "
+                    "--repeats allow (repeats= in Python)."
+                )
     return contenders, baselines, notes

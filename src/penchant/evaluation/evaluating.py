@@ -16,10 +16,10 @@ from penchant.data.ids import Ids
 from penchant.data.layout import Hints
 from penchant.data.reading import as_dataset
 from penchant.data.sources import is_path, open_table
-from penchant.errors import PenchantError, counted, listed
-from penchant.evaluation import definitions
+from penchant.errors import PenchantError, counted, listed, warn
+from penchant.evaluation import definitions, doubts
 from penchant.evaluation.definitions import METRICS, VARIANTS
-from penchant.evaluation.formulas import Listed, look_up
+from penchant.evaluation.formulas import Listed
 from penchant.evaluation.list_tables import ListTable, read_lists
 from penchant.evaluation.result import Result, Settings
 from penchant.evaluation.scoring import MOST_CO_OCCURRENCE_LISTS, Group, Scorer, errors_per_user
@@ -109,6 +109,8 @@ def evaluate(
     if is_path(subject) and is_model_file(subject):
         subject = load(subject)
     if isinstance(subject, Recommender):
+        if train is not None:
+            warn("The training part that was given is not used: a model carries its own.")
         training = Training(subject.histories, Ids(subject.users["user_id"]), subject.items)
         truth = Truth.of(held_out, training, repeats or subject.repeats, liked, graded)
         return measure_model(subject.model.name, subject, truth, measures, lists_of(subject, truth, measures))
@@ -125,7 +127,7 @@ def evaluate(
     if lists.predictions is not None:
         return _measure(name, truth, measures, None, _for_each_test_pair(lists, held_out), [])
     lined_up = truth.lined_up(lists, max(measures.cutoffs))
-    return _measure(name, truth, measures, lined_up, None, _doubts(lists, lined_up, truth))
+    return _measure(name, truth, measures, lined_up, None, doubts.about_lists(lists, lined_up, truth))
 
 
 def lists_of(recommender: Recommender, truth: Truth, measures: Measures) -> pl.DataFrame | None:
@@ -145,13 +147,6 @@ def measure_model(
             notes.append(
                 f"The {recommender.model.name} model only ranks, so RMSE and MAE are "
                 "those of its fallback's biases."
-            )
-        assert truth.training is not None
-        users = truth.training.user_ids.index(test.user_ids)[test.log.users]
-        if trained_on := np.count_nonzero(truth.training.seen.at(users, truth.item_numbers[test.log.items])):
-            notes.append(
-                f"{counted(int(trained_on), 'test rating')} are of pairs that the model was "
-                "fitted on, which flatters RMSE and MAE."
             )
     lined_up = None if lists is None else truth.lined_up(ListTable.of(lists), max(measures.cutoffs))
     return _measure(name, truth, measures, lined_up, predictions, notes)
@@ -185,7 +180,7 @@ def _measure(
             truth.test.n_users - users,
             diversity_by,
         ),
-        (*truth.notes, *notes),
+        (*truth.notes, *notes, *doubts.leaks(truth, scorer is not None, bool(errors))),
         tuple(
             key
             for name in names
@@ -200,35 +195,6 @@ def _measure(
 
 def _groups(scorer: Scorer | None) -> list[Group]:
     return [] if scorer is None else list(scorer.groups())
-
-
-def _doubts(lists: ListTable, lined_up: Listed, truth: Truth) -> list[str]:
-    """Notes on whatever in another tool's lists would make its figures low for a dull reason."""
-    notes = []
-    if without := int(np.count_nonzero(lined_up.max(axis=1) < 0)):
-        notes.append(f"{counted(without, 'user')} had no list, and score 0.")
-    sides = (
-        ("user", lists.user_ids, lists.users, truth.test.log.user_ids),
-        ("item", lists.item_ids, lists.items, truth.test.log.item_ids),
-    )
-    for noun, theirs, codes, ours in sides:
-        if len(codes) and (ours.index(theirs) < 0).all():
-            notes.append(
-                f"No {noun} id of the lists is in the test part: the lists have "
-                f"{theirs[int(codes[0])]}, and the test part has {ours.values[0]}."
-            )
-    if truth.training is None:
-        notes.append(
-            "With no training part, the catalogue is the items of the test part "
-            "and the lists, and repeats count."
-        )
-    elif truth.repeats == "exclude" and (
-        again := np.count_nonzero(look_up(lined_up, truth.training.seen, truth.training_rows))
-    ):
-        notes.append(
-            f"Listed items that the user had in training ({again:,}) are misses, since repeats are excluded."
-        )
-    return notes
 
 
 def _for_each_test_pair(table: ListTable, test: Dataset) -> NDArray[np.floating]:
@@ -246,6 +212,13 @@ def _for_each_test_pair(table: ListTable, test: Dataset) -> NDArray[np.floating]
     rows = np.flatnonzero((users >= 0) & (items >= 0))
     rows = rows[pairs.pair_order(users[rows], items[rows])]
     keys = np.append(users[rows] * np.int64(test.n_items) + items[rows], np.iinfo(np.int64).max)
+    if (clash := (keys[1:-1] == keys[:-2]) & (np.diff(table.predictions[rows]) != 0)).any():
+        row = rows[clash.argmax()]
+        raise PenchantError(
+            "The table has two different predictions for user "
+            f"{table.user_ids[int(table.users[row])]} and item "
+            f"{table.item_ids[int(table.items[row])]}. Keep one."
+        )
     wanted = test.log.users * np.int64(test.n_items) + test.log.items
     found = keys.searchsorted(wanted)
     if (missing := keys[found] != wanted).any():

@@ -68,6 +68,14 @@ def read_lists(table: Table) -> ListTable:
     values = None if role is None else parse_numbers(cells["rating"], filled, table.decimal, table.place)
     if values is not None and (blank := filled & ~np.isfinite(values)).any():
         raise PenchantError(f"{table.place(int(blank.argmax()))} has no {role}. Give every row one.")
+    if (
+        values is not None
+        and role != "prediction"
+        and filled.any()
+        and pairs.count_repeats(users.codes[filled], items.codes[filled])
+    ):
+        whole_rows = pl.DataFrame([users.codes, items.codes, values], orient="col").to_struct()
+        filled = filled & whole_rows.is_first_distinct().to_numpy()  # a row that was written twice
     if not filled.all():
         users, items, values = (
             users.keep(filled),
