@@ -9,7 +9,7 @@ import numpy as np
 from penchant import memory, models
 from penchant.data.attributes import aligned
 from penchant.data.dataset import Dataset
-from penchant.data.features import Encoder, Features
+from penchant.data.features import Encoder, features_of
 from penchant.data.ids import Ids
 from penchant.data.reading import as_dataset
 from penchant.data.table import require_polars_threads
@@ -109,8 +109,8 @@ def fit(
     users, histories = aligned(dataset.users, dataset.log.user_ids, "user_id"), dataset.histories
     given = Given(
         seed,
-        None if item_encoder is None else Features(item_encoder, dataset.items),
-        None if user_encoder is None else Features(user_encoder, users),
+        features_of(item_encoder, dataset.items),
+        features_of(user_encoder, users),
         None if start is None else _earlier_vectors(start, chosen, dataset),
     )
     ranker = Ranker(chosen, chosen.fit(histories, given), Fallback.fit(histories), histories)

@@ -10,13 +10,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant import parallel, progress
-from penchant.data.features import Encoder, Features
+from penchant.data.features import Encoder, Features, features_of
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike
-from penchant.models.base import Model, Queries
+from penchant.models.base import Model
 from penchant.models.content_similarity import ContentFit, ContentSimilarity
 from penchant.models.given import Given
 from penchant.options import Count, checked, public
@@ -47,6 +47,9 @@ class Recommender:
         self._ranker = contents.ranker
         self._user_ids = Ids(contents.users["user_id"])
         self._item_ids = Ids(contents.items["item_id"])
+        self._askers = Askers(
+            self.histories, self._user_ids, self._item_ids, features_of(contents.user_encoder, contents.users)
+        )
 
     def __repr__(self) -> str:
         return (
@@ -112,9 +115,17 @@ class Recommender:
                 The default is the one given to `fit`.
             columns: Columns of the item table to add, such as a title.
         """
-        return frames.stacked(
-            list(self._batches(users, k, history, features, only, exclude, repeats, columns))
+        batches = self.recommend_batches(
+            users,
+            k,
+            history=history,
+            features=features,
+            only=only,
+            exclude=exclude,
+            repeats=repeats,
+            columns=columns,
         )
+        return frames.stacked(list(batches))
 
     @public
     def recommend_batches(
@@ -130,21 +141,8 @@ class Recommender:
         columns: Columns = (),
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend` in frames of bounded size, to stream to a file or a database."""
-        return self._batches(users, k, history, features, only, exclude, repeats, columns)
-
-    def _batches(
-        self,
-        users: IdList | None,
-        k: int,
-        history: History | None,
-        features: Described | None,
-        only: IdList | None,
-        exclude: IdList | None,
-        repeats: Repeats | None,
-        columns: Columns,
-    ) -> Iterator[pl.DataFrame]:
         k, mode = _length(k, self._item_ids), self._repeats(repeats)
-        askers, queries = self._queries(users, history, features)
+        askers, queries = self._askers.queries(users, history, features)
         allowed = allowed_by(self._item_ids, only, exclude)
         return self._in_batches(
             askers, k, columns, lambda part: self._ranker.recommend(queries.take(part), k, allowed, mode)
@@ -160,7 +158,7 @@ class Recommender:
         """
         if user is None and history is None:
             raise PenchantError("rank needs a user or a history.")
-        askers, queries = self._queries(user, history, None)
+        askers, queries = self._askers.queries(user, history, None)
         if len(queries) != 1:
             raise PenchantError(f"rank takes one user, and {len(queries):,} were given.")
         indices, as_asked = self._item_ids.find(items)
@@ -215,7 +213,7 @@ class Recommender:
         """Items to ask a newcomer about: well known, and each liked by different people."""
         likes = self.histories.likes
         by_item = (
-            likes.with_values(np.ones_like(likes.values)).transposed()
+            likes.as_ones().transposed()
             if len(likes.values) or self._content is None
             else self._content.features
         )
@@ -355,16 +353,6 @@ class Recommender:
 
     def _repeats(self, repeats: Repeats | None) -> Repeats:
         return self._contents.repeats if repeats is None else checked("repeats", repeats, Repeats)
-
-    def _queries(
-        self, users: IdList | None, history: History | None, features: Described | None
-    ) -> tuple[pl.Series, Queries]:
-        """The `user_id` of each query, and the queries."""
-        encoder = self._contents.user_encoder
-        described = None if encoder is None else Features(encoder, self._contents.users)
-        return Askers(self.histories, self._user_ids, self._item_ids, described).queries(
-            users, history, features
-        )
 
     def _known_items(self, items: IdList) -> NDArray[np.int32]:
         indices, as_asked = self._item_ids.find(items)

@@ -9,7 +9,7 @@ import polars as pl
 from penchant.data.attributes import aligned, loosely
 from penchant.data.cells import split
 from penchant.data.dataset import Dataset
-from penchant.data.features import Features
+from penchant.data.features import features_of
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.log import Log
@@ -34,11 +34,7 @@ def updated(old: Contents, data: Dataset) -> Contents:
     log = data.log.with_ids(user_ids, item_ids)
     histories = _extended(past, user_growth, item_growth, log, data)
 
-    given = Given(
-        old.seed,
-        None if old.item_encoder is None else Features(old.item_encoder, items),
-        None if old.user_encoder is None else Features(old.user_encoder, users),
-    )
+    given = Given(old.seed, features_of(old.item_encoder, items), features_of(old.user_encoder, users))
     fallback = Fallback.fit(histories)
     unfitted = item_growth.of_array(old.unfitted_items, True)
     if not len(past.events.values):  # nothing was learnt, so there is nothing to keep

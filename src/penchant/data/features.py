@@ -227,3 +227,7 @@ class Features:
         if not blocks:
             return SparseRows.empty(len(self), 0)
         return SparseRows.from_scipy(scipy.sparse.hstack(blocks, format="csr"))
+
+
+def features_of(encoder: Encoder | None, table: pl.DataFrame) -> Features | None:
+    return None if encoder is None else Features(encoder, table)

@@ -104,6 +104,10 @@ class SparseRows:
     def with_values(self, values: NDArray[np.floating]) -> "SparseRows":
         return replace(self, values=values.astype(np.float32, copy=False))
 
+    def as_ones(self) -> "SparseRows":
+        """A 1 in place of each entry."""
+        return self.with_values(np.ones_like(self.values))
+
     def scaled(
         self, rows: NDArray[np.floating] | None = None, columns: NDArray[np.floating] | None = None
     ) -> "SparseRows":

@@ -47,11 +47,10 @@ def about_lists(lists: ListTable, lined_up: Listed, truth: Truth) -> list[str]:
                 f"No {noun} id of the lists is in the test part: the lists have "
                 f"{theirs[int(codes[0])]}, and the test part has {ours[0]}."
             )
-    some = slice(None, None, len(lists.users) // 1_000 + 1)
-    askers, listed = users[lists.users[some]], items[lists.items[some]]
     if 100 <= len(lists.users) <= 1.1 * len(test):
-        pairs = test.histories.events
-        if (pairs.with_values(np.ones_like(pairs.values)).at(askers, listed) > 0).mean() > _NEARLY_ALL:
+        some = slice(None, None, len(lists.users) // 1_000 + 1)
+        is_tested = test.histories.events.as_ones().at(users[lists.users[some]], items[lists.items[some]])
+        if is_tested.mean() > _NEARLY_ALL:
             notes.append(
                 "Nearly every listed pair is a test pair. Lists that were chosen among the test "
                 "items alone, and not from the whole catalogue, score far too high."

@@ -40,7 +40,7 @@ class Training:
     def seen(self) -> SparseRows:
         """A 1 for each pair that occurs."""
         pairs = self.histories.matrix()
-        return pairs.with_values(np.ones_like(pairs.values))
+        return pairs.as_ones()
 
     @functools.cached_property
     def head(self) -> NDArray[np.bool_]:

@@ -147,7 +147,7 @@ def _relevant(test: Dataset, scale: Scale | None, graded: bool) -> SparseRows:
     pairs = test.histories.matrix()
     liked = pairs.where(pairs.values > 0 if scale is None else scale.is_liked(pairs.values))
     if not graded:
-        return liked.with_values(np.ones_like(liked.values))
+        return liked.as_ones()
     if scale is None:
         return liked.with_values(np.log1p(liked.values) / np.log(2))
     top = max(scale.high, float(liked.values.max(initial=0)))

@@ -83,7 +83,7 @@ class Evidence:
             merged = histories.merged(weights, np.maximum if self.weighting == "binary" else np.add)
             likes = merged.where(merged.values > 0)
         elif self.weighting == "binary":
-            return likes if likes.is_binary else likes.with_values(np.ones_like(likes.values))
+            return likes if likes.is_binary else likes.as_ones()
         if self.weighting != "log" or (likes.is_binary and self.median == 1):
             return likes
         return likes.with_values(np.log1p(likes.values / np.float32(self.median)) / np.float32(np.log(2)))

@@ -80,11 +80,7 @@ class FactorFit(Fitted):
         fans = of_items(likes, new)
         others = likes.take(fans.columns)
         others = others.where(self.items.known[others.columns])
-        shares = (
-            others.with_values(np.ones_like(others.values))
-            .scaled(rows=1 / np.maximum(others.row_counts, 1))
-            .to_scipy()
-        )
+        shares = others.as_ones().scaled(rows=1 / np.maximum(others.row_counts, 1)).to_scipy()
         by_fan = SparseRows(
             fans.row_start,
             np.arange(len(fans.columns), dtype=np.int32),

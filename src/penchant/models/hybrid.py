@@ -29,7 +29,7 @@ from penchant.models.alternating import Matrix
 from penchant.models.base import Queries
 from penchant.models.block_scores import Blocks
 from penchant.models.content_similarity import profiles
-from penchant.models.factors import Factors, factor_bytes, require_finite
+from penchant.models.factors import factor_bytes, require_finite
 from penchant.models.given import Change, Given
 from penchant.models.hybrid_mix import Mix, Trial, matches
 from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors, schedule
@@ -47,7 +47,6 @@ class Hybrid(ImplicitALS):
     name = "hybrid"
     uses_features = reads_user_features = True
 
-    factors: Factors = 64
     feature_penalty: Annotated[
         float, Meta(gt=0, description="Holds the features' weights back, relative to λ.")
     ] = 6.0
@@ -65,7 +64,7 @@ class Hybrid(ImplicitALS):
     def fit(self, histories: Histories, given: Given) -> "HybridFit":
         evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
         likes = evidence.likes(histories)
-        features = SparseRows.empty(histories.n_items, 0) if given.items is None else given.items.weighted
+        features = _weighted(given.items, histories.n_items)
         mixes = Mix.choices(self.content_weight, self.popularity_damping)[
             : None if len(features.values) else 1
         ]
@@ -100,11 +99,15 @@ class Hybrid(ImplicitALS):
         )
 
 
+def _weighted(features: Features | None, count: int) -> SparseRows:
+    return SparseRows.empty(count, 0) if features is None else features.weighted
+
+
 def _with_intercept(features: Features | None, count: int) -> SparseRows:
     """The weighted features, and a last column of 1s."""
     import scipy.sparse
 
-    rows = SparseRows.empty(count, 0) if features is None else features.weighted
+    rows = _weighted(features, count)
     return SparseRows.from_scipy(
         scipy.sparse.hstack(
             [rows.to_scipy(), scipy.sparse.csr_array(np.ones((count, 1), np.float32))], format="csr"
@@ -169,14 +172,8 @@ class HybridFit(ImplicitFit):
         return replace(self.items, factors=factors * self.mix.scales(factors, self.is_liked)[:, None])
 
     def user_priors(self, features: Features | None, count: int) -> Matrix:
-        rows = _with_intercept(features, count)
-        if features is None:  # only the intercept, which is last
-            rows = replace(
-                rows,
-                columns=rows.columns + np.int32(len(self.user_weights) - 1),
-                n_columns=len(self.user_weights),
-            )
-        return padded(_predicted(rows, self.user_weights))
+        weights = self.user_weights[-1:] if features is None else self.user_weights  # the intercept is last
+        return padded(_predicted(_with_intercept(features, count), weights))
 
     def item_priors(self, features: Features | None, count: int) -> Matrix:
         return padded(_predicted(_with_intercept(features, count), self.item_weights))
@@ -208,11 +205,7 @@ class HybridFit(ImplicitFit):
         return Blocks(compute, of_item)
 
     def updated(self, change: Change) -> "HybridFit":
-        features = (
-            SparseRows.empty(change.items.count, 0)
-            if change.given.items is None
-            else change.given.items.weighted
-        )
+        features = _weighted(change.given.items, change.items.count)
         is_liked = change.histories.likes.column_counts > 0
         return replace(super().updated(change), item_features=features, is_liked=is_liked)  # type: ignore[type-var,return-value]
 

@@ -27,7 +27,7 @@ def draw_precision(
 
 
 def _patterns(rows: SparseRows) -> SparseRows:
-    return rows.with_values(np.ones_like(rows.values)).unit_rows()
+    return rows.as_ones().unit_rows()
 
 
 def _plain_features(rows: SparseRows, when: NDArray[np.int64] | None) -> NDArray[np.float64]:
