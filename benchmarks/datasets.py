@@ -61,3 +61,7 @@ def movielens_100k_folds() -> list[tuple[Path, Path]]:
 
 def fixed_split(name: str) -> tuple[Path, Path]:
     return real(f"{name}/train.parquet"), real(f"{name}/test.parquet")
+
+
+def online_retail() -> pc.Dataset:
+    return pc.read(real("online-retail/online-retail.csv.gz"))

@@ -1,6 +1,6 @@
 """Each job yields the rows of one table."""
 
-from benchmarks.jobs import cold_start, collaborative, evaluation, factors, lists, reading, startup
+from benchmarks.jobs import cold_start, collaborative, evaluation, factors, lists, reading, shaping, startup
 
 JOBS = {
     "ials": factors.implicit_als,
@@ -18,6 +18,9 @@ JOBS = {
     "new-users": cold_start.new_users,
     "update": cold_start.update,
     "lists": lists.top_ten,
+    "dials": shaping.dials,
+    "exploration": shaping.exploration,
+    "rules": shaping.rules,
     "read": reading.csv_to_data_set,
     "read-scaling": reading.scaling,
     "metrics": evaluation.five_metrics,

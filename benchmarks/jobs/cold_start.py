@@ -58,7 +58,7 @@ def no_harm() -> Iterator[Row]:
         "ml-latest-small": pc.read(
             datasets.real("ml-latest-small/ratings.csv"), items=datasets.real("ml-latest-small/movies.csv")
         ),
-        "online-retail": pc.read(datasets.real("online-retail/online-retail.csv.gz")),
+        "online-retail": datasets.online_retail(),
     }
     for name, data in sets.items():
         train, test = pc.split.by_time(data, 0.2) if name == "online-retail" else pc.split.random(data, 0.2)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from penchant.evaluation import split as split
     from penchant.evaluation.comparing import compare as compare
     from penchant.evaluation.evaluating import evaluate as evaluate
+    from penchant.evaluation.trade_offs import dials as dials
     from penchant.fitting import fit as fit
     from penchant.recommender import Recommender as Recommender
     from penchant.recommender import load as load
@@ -38,6 +39,7 @@ _MEMBERS = {
     "Normalizer": "data.normalizing",
     "Recommender": "recommender",
     "compare": "evaluation.comparing",
+    "dials": "evaluation.trade_offs",
     "evaluate": "evaluation.evaluating",
     "fit": "fitting",
     "load": "recommender",

@@ -51,3 +51,11 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     return call
+
+
+def with_defaults(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A value for each keyword-only parameter of `function`: the one in `options`, or its default."""
+    defaults = inspect.unwrap(function).__kwdefaults__
+    for name in options.keys() - defaults.keys():
+        raise no_such("option", name, defaults, owner=function.__name__)
+    return {**defaults, **options}

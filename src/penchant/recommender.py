@@ -1,6 +1,5 @@
 """Ids in, lists out: the one engine behind the library, the command line and the server."""
 
-import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,22 +9,25 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant import parallel, progress
-from penchant.data.features import Encoder, Features, features_of
+from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
+from penchant.data.roles import Column
 from penchant.data.sparse import SparseRows
+from penchant.derived import Derived
 from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike
 from penchant.models.base import Model
-from penchant.models.content_similarity import ContentFit, ContentSimilarity
-from penchant.models.given import Given
-from penchant.options import Count, checked, public
+from penchant.options import Count, checked, public, with_defaults
 from penchant.ranking import frames
-from penchant.ranking.askers import Askers
+from penchant.ranking.exploration import Feedback
+from penchant.ranking.hidden import Hidden
 from penchant.ranking.lists import Lists
 from penchant.ranking.queries import History, described_row
 from penchant.ranking.ranker import Repeats
-from penchant.ranking.rules import allowed_by
+from penchant.ranking.reasons import causes_of
+from penchant.ranking.rules import MaxPer, Where, find_and_report
+from penchant.ranking.shaping import Shape
 from penchant.ranking.starters import starters
 from penchant.store import model_file
 
@@ -42,14 +44,10 @@ class Recommender:
     Get one from `penchant.fit` or `penchant.load`. It never changes, so threads may share it.
     """
 
-    def __init__(self, contents: model_file.Contents) -> None:
-        self._contents = contents
-        self._ranker = contents.ranker
-        self._user_ids = Ids(contents.users["user_id"])
-        self._item_ids = Ids(contents.items["item_id"])
-        self._askers = Askers(
-            self.histories, self._user_ids, self._item_ids, features_of(contents.user_encoder, contents.users)
-        )
+    def __init__(self, contents: model_file.Contents | Derived) -> None:
+        self._derived = derived = contents if isinstance(contents, Derived) else Derived(contents)
+        self._contents, self._ranker = derived.contents, derived.contents.ranker
+        self._user_ids, self._item_ids = derived.user_ids, derived.item_ids
 
     def __repr__(self) -> str:
         return (
@@ -100,6 +98,13 @@ class Recommender:
         only: IdList | None = None,
         exclude: IdList | None = None,
         repeats: Repeats | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        diversity: float = 0,
+        novelty: float = 0,
+        explore: float = 0,
+        seed: int | None = None,
+        explain: bool = False,
         columns: Columns = (),
     ) -> pl.DataFrame:
         """The best `k` items for each user: `user_id, item_id, rank, score, source`.
@@ -113,40 +118,62 @@ class Recommender:
             exclude: List none of these.
             repeats: Whether to "exclude" or "allow" items that the user has, or list "only" those.
                 The default is the one given to `fit`.
+            where: Conditions on the item table that must all hold: `["in_stock", "price<20"]`.
+            max_per: The most items of a list that may share a value: `{"brand": 2}`.
+            diversity: From 0 to 1, how much a list avoids items that are alike.
+            novelty: From 0 to 1, how much it avoids items that everybody is offered.
+            explore: The share of its places that try little-known items; see `observe`.
+            seed: Makes exploration repeatable.
+            explain: Add `because`, the largest shares of the score, and `reason`, a sentence.
             columns: Columns of the item table to add, such as a title.
         """
-        batches = self.recommend_batches(
-            users,
-            k,
-            history=history,
-            features=features,
-            only=only,
-            exclude=exclude,
-            repeats=repeats,
-            columns=columns,
-        )
-        return frames.stacked(list(batches))
+        rules = (only, exclude, repeats, where, max_per, diversity, novelty, explore, seed, explain)
+        return frames.stacked(list(self._batches(users, k, history, features, *rules, columns)))
 
-    @public
     def recommend_batches(
-        self,
-        users: IdList | None = None,
-        k: int = 10,
-        *,
-        history: History | None = None,
-        features: Described | None = None,
-        only: IdList | None = None,
-        exclude: IdList | None = None,
-        repeats: Repeats | None = None,
-        columns: Columns = (),
+        self, users: IdList | None = None, k: int = 10, **options: Any
     ) -> Iterator[pl.DataFrame]:
-        """The rows of `recommend` in frames of bounded size, to stream to a file or a database."""
-        k, mode = _length(k, self._item_ids), self._repeats(repeats)
-        askers, queries = self._askers.queries(users, history, features)
-        allowed = allowed_by(self._item_ids, only, exclude)
-        return self._in_batches(
-            askers, k, columns, lambda part: self._ranker.recommend(queries.take(part), k, allowed, mode)
-        )
+        """The rows of `recommend`, with its options, in frames of bounded size to stream to a file."""
+        return self._batches(users, k, **with_defaults(Recommender.recommend, options))
+
+    def _batches(
+        self,
+        users: IdList | None,
+        k: int,
+        history: History | None,
+        features: Described | None,
+        only: IdList | None,
+        exclude: IdList | None,
+        repeats: Repeats | None,
+        where: Where | None,
+        max_per: MaxPer | None,
+        diversity: float,
+        novelty: float,
+        explore: float,
+        seed: int | None,
+        explain: bool,
+        columns: Columns,
+    ) -> Iterator[pl.DataFrame]:
+        derived, k, mode = self._derived, _length(k, self._item_ids), self._repeats(repeats)
+        askers, queries = derived.askers.queries(users, history, features)
+        allowed = derived.item_rules.allowed(only, exclude, where)
+        shape = Shape.of(derived.item_rules.caps(max_per), diversity, novelty, explore, seed)
+        explain = explain is not False and checked("explain", explain, bool)
+
+        def frame_of(part: slice) -> pl.DataFrame:
+            some = queries.take(part)
+            if shape is None:
+                lists = self._ranker.recommend(some, k, allowed, mode)
+            else:
+                lazily = (lambda: derived.posterior, lambda: derived.content)
+                lists = derived.shaper.recommend(some, k, allowed, mode, shape, *lazily)
+            frame = self._item_frame(lists, askers if len(some) == len(askers) else askers[part], columns)
+            if not explain:
+                return frame
+            reasons = derived.wording.columns(causes_of(self._ranker, some, lists), lists, self.model.name)
+            return frame.hstack(reasons, in_place=True)
+
+        return _in_batches(len(askers), shape.depth(k) // 4 + k if shape else k, frame_of)
 
     @public
     def rank(
@@ -158,7 +185,7 @@ class Recommender:
         """
         if user is None and history is None:
             raise PenchantError("rank needs a user or a history.")
-        askers, queries = self._askers.queries(user, history, None)
+        askers, queries = self._derived.askers.queries(user, history, None)
         if len(queries) != 1:
             raise PenchantError(f"rank takes one user, and {len(queries):,} were given.")
         indices, as_asked = self._item_ids.find(items)
@@ -180,6 +207,10 @@ class Recommender:
         features: Described | None = None,
         only: IdList | None = None,
         exclude: IdList | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        diversity: float = 0,
+        novelty: float = 0,
         columns: Columns = (),
     ) -> pl.DataFrame:
         """The `k` items most like each of `items`: `query_id, item_id, rank, score, source`.
@@ -188,12 +219,14 @@ class Recommender:
         """
         if (items is None) == (features is None):
             raise PenchantError("similar takes either items or features.")
-        k, allowed, described = _length(k, self._item_ids), allowed_by(self._item_ids, only, exclude), None
+        derived, k, described = self._derived, _length(k, self._item_ids), None
+        allowed = derived.item_rules.allowed(only, exclude, where)
+        shape = Shape.of(derived.item_rules.caps(max_per), diversity, novelty)
         if items is not None:
             indices = self._known_items(items)
             askers = self._item_ids.take(indices, "query_id")
         else:
-            described = Features(*described_row(self._item_encoder, features, "item"))
+            described = Features(*described_row(derived.item_encoder, features, "item"))
             if not len(described.weighted.values):
                 warn(f"No item shares a word or a label with {quoted(features)}.")
             indices, askers = (
@@ -201,23 +234,32 @@ class Recommender:
                 frames.blanks(self._item_ids.values, 1).alias("query_id"),
             )
 
-        def lists_of(part: slice) -> Lists:
-            return self._ranker.similar(indices[part], k, allowed, lambda: self._content, described)
+        def frame_of(part: slice) -> pl.DataFrame:
+            def fetch(some: Any, depth: int, barred: Hidden | None) -> Lists:
+                asked = indices[part][some]
+                return self._ranker.similar(asked, depth, allowed, lambda: derived.content, described, barred)
 
-        return frames.stacked(list(self._in_batches(askers, k, columns, lists_of)))
+            count = len(indices[part])
+            lists = derived.shaper.shaped(fetch, count, k, shape) if shape else fetch(slice(None), k, None)
+            return self._item_frame(lists, askers[part], columns)
+
+        return frames.stacked(list(_in_batches(len(askers), k, frame_of)))
 
     @public
     def starters(
-        self, k: int = 10, *, only: IdList | None = None, exclude: IdList | None = None, columns: Columns = ()
+        self,
+        k: int = 10,
+        *,
+        only: IdList | None = None,
+        exclude: IdList | None = None,
+        where: Where | None = None,
+        columns: Columns = (),
     ) -> pl.DataFrame:
         """Items to ask a newcomer about: well known, and each liked by different people."""
-        likes = self.histories.likes
-        by_item = (
-            likes.as_ones().transposed()
-            if len(likes.values) or self._content is None
-            else self._content.features
-        )
-        lists = starters(by_item, _length(k, self._item_ids), allowed_by(self._item_ids, only, exclude))
+        likes, allowed = self.histories.likes, self._derived.item_rules.allowed(only, exclude, where)
+        content = None if len(likes.values) else self._derived.content
+        by_item = content.features if content else likes.as_ones().transposed()
+        lists = starters(by_item, _length(k, self._item_ids), allowed)
         return self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns).drop("user_id")
 
     @public
@@ -229,14 +271,15 @@ class Recommender:
         only: IdList | None = None,
         exclude: IdList | None = None,
         repeats: Repeats | None = None,
+        where: Where | None = None,
         columns: Columns = (),
     ) -> pl.DataFrame:
         """The `k` users most likely to want each item: `item_id, user_id, rank, score, source`.
 
-        Here `only`, `exclude` and `columns` are about users, and `repeats` about those who have it.
+        Here `only`, `exclude`, `where` and `columns` are about users, and `repeats` about those who have it.
         """
         k, mode, indices = (_length(k, self._user_ids), self._repeats(repeats), self._known_items(items))
-        allowed = allowed_by(self._user_ids, only, exclude)
+        allowed = self._derived.user_rules.allowed(only, exclude, where)
         attributes = frames.attribute_columns(self._contents.users, columns)
         askers = self._item_ids.take(indices, "item_id")
         lists = [self._ranker.audience(item, k, allowed, mode) for item in indices] or [Lists(0, k)]
@@ -317,6 +360,32 @@ class Recommender:
             )
         return Recommender(updated(self._contents, events))
 
+    @public
+    def observe(
+        self, impressions: Any = None, clicks: Any = None, *, item: Column = None, encoding: str | None = None
+    ) -> "Recommender":
+        """A new recommender whose exploration also knows that these items were shown, and these clicked.
+
+        Each is a list of ids, `{id: count}`, or a table or file with a row for each time, such as a list that
+        `recommend` made. Histories stay as they are: give a click to `update` too if it shows taste.
+        """
+        from penchant.data.exposures import read_exposures
+
+        if impressions is None and clicks is None:
+            raise PenchantError("observe needs impressions, clicks or both.")
+        totals = {name: counts.copy() for name, counts in vars(self._derived.feedback).items()}
+        for name, source in (("impressions", impressions), ("clicks", clicks)):
+            if source is not None:
+                items, counts = read_exposures(source, name, item, encoding)
+                indices = find_and_report(self._item_ids, items, name)
+                np.add.at(totals[name], indices, counts * (indices != UNKNOWN))
+        return Recommender(self._derived.with_feedback(Feedback(**totals)))
+
+    @property
+    def feedback(self) -> pl.DataFrame:
+        """What exploration has observed: `item_id, impressions, clicks`."""
+        return pl.DataFrame({"item_id": self._item_ids.values, **vars(self._derived.feedback)})
+
     @property
     def read_options(self) -> dict[str, Any]:
         """The column names, rules and weights that the log was read with."""
@@ -333,18 +402,6 @@ class Recommender:
     def save(self, path: PathLike) -> None:
         """Write one file with all that is needed to answer. An old file stays whole until then."""
         model_file.save(self._contents, path)
-
-    @functools.cached_property
-    def _item_encoder(self) -> Encoder:
-        """The model's own or, if it uses no features, one learnt from the item table when first needed."""
-        return self._contents.item_encoder or Encoder.fit(self._contents.items, self._contents.item_kinds)
-
-    @functools.cached_property
-    def _content(self) -> ContentFit | None:
-        if isinstance(self._ranker.fitted, ContentFit):
-            return self._ranker.fitted
-        given = Given(items=Features(self._item_encoder, self._contents.items))
-        return ContentSimilarity().fit(self.histories, given) if self._item_encoder.columns else None
 
     def _vectors(self, side: int, ids: Ids, name: str) -> pl.DataFrame:
         if (vectors := self._ranker.fitted.vectors()) is None:
@@ -372,17 +429,16 @@ class Recommender:
         )
         return frames.list_frame(lists, askers, self._item_ids, "item_id", attributes)
 
-    def _in_batches(
-        self, askers: pl.Series, k: int, columns: Columns, lists_of: Callable[[slice], Lists]
-    ) -> Iterator[pl.DataFrame]:
-        size = min(_QUERIES_PER_BATCH, _ROWS_PER_BATCH // k + 1)
-        if len(askers) <= size:
-            yield self._item_frame(lists_of(slice(None)), askers, columns)
-            return
-        with progress.task("Ranking", len(askers)) as advance:
-            for start, stop in parallel.spans(len(askers), size):
-                yield self._item_frame(lists_of(slice(start, stop)), askers[start:stop], columns)
-                advance(stop - start)
+
+def _in_batches(count: int, k: int, frame_of: Callable[[slice], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    size = min(_QUERIES_PER_BATCH, _ROWS_PER_BATCH // k + 1)
+    if count <= size:
+        yield frame_of(slice(None))
+        return
+    with progress.task("Ranking", count) as advance:
+        for start, stop in parallel.spans(count, size):
+            yield frame_of(slice(start, stop))
+            advance(stop - start)
 
 
 def _length(k: int, ids: Ids) -> int:

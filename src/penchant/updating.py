@@ -64,6 +64,7 @@ def updated(old: Contents, data: Dataset) -> Contents:
         users=users,
         items=items,
         unfitted_items=unfitted,
+        feedback=old.feedback and old.feedback.grown(item_growth),
     )
 
 

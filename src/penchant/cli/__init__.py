@@ -30,7 +30,9 @@ _COMMANDS = {
     "starters": "List a few varied items to ask a newcomer about.",
     "weights": "Show a user's weight on each feature, under content-regression.",
     "update": "Add new events, items and users to a model, without fitting it again.",
+    "observe": "Tell exploration which items were shown, and which were clicked.",
     "evaluate": "Measure a model, or another tool's lists, on a test part.",
+    "dials": "Show what diversity, novelty and exploration cost and gain, on a test part.",
     "compare": "Fit and measure several models, and write a report.",
     "models": "List the models and their options.",
 }

@@ -67,9 +67,25 @@ class Filters:
     """List nothing but these ids."""
     exclude: MaybeSeveral = None
     """List none of these ids."""
+    where: Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="CONDITION...")] = None
+    """Conditions on attributes that must all hold, such as in_stock 'price<20' 'genre=Comedy|Drama'."""
 
     def options(self) -> dict[str, Any]:
         return dict(vars(self))
+
+
+@Parameter(name="*", group="Variety")
+@dataclass(frozen=True, kw_only=True)
+class Shaping:
+    max_per: Settings = None
+    """The most items of a list that may share a value, such as brand=2."""
+    diversity: Annotated[float, Parameter(show_default=False)] = 0
+    """From 0 to 1, how much a list avoids items that are alike."""
+    novelty: Annotated[float, Parameter(show_default=False)] = 0
+    """From 0 to 1, how much it avoids items that everybody is offered."""
+
+    def options(self) -> dict[str, Any]:
+        return vars(self) | {"max_per": (self.max_per and _assignments("--max-per", self.max_per)) or None}
 
 
 @Parameter(name="*", group="Reading")

@@ -41,7 +41,7 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> Non
         heading = f"Customer {customer}, a {taste} and a bit of a {second_taste}, bought:"
         _show(
             f"{heading}\n{', '.join(bought)}.\nRecommended:",
-            recommender.recommend(customer, k=5, columns=_SHOWN),
+            recommender.recommend(customer, k=5, columns=_SHOWN, explain=True),
         )
     item_called = dict(shop.products.select("title", "item_id").iter_rows())
     basket = ["Pro Dome Tent", "Pro Camp Stove"]
@@ -71,4 +71,4 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> Non
 
 def _show(heading: str, rows: "pl.DataFrame") -> None:
     print_text(f"\n{heading}")
-    print_table(rows.select("rank", *_SHOWN, "score", "source"))
+    print_table(rows.select("rank", *_SHOWN, "reason" if "reason" in rows else "source"))

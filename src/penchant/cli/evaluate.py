@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -17,6 +17,8 @@ def evaluate(
     metrics: Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="NAME...")] = None,
     repeats: Repeats = None,
     graded: bool = False,
+    diversity: float = 0,
+    novelty: float = 0,
     per_user: Path | None = None,
     reading: Reading = Reading(),
     output: Output = Output(),
@@ -29,6 +31,8 @@ def evaluate(
         train: For a table, the training part. A model carries its own.
         metrics: Such as ndcg recall coverage. The default is all that apply.
         graded: Give NDCG each relevant item's rating, or the logarithm of its weight.
+        diversity: For a model, the dial of that name in its lists.
+        novelty: Likewise.
         per_user: Also write each user's values to this file.
     """
     import penchant as pc
@@ -39,7 +43,13 @@ def evaluate(
         reading.protect([subject, test, train], target.output)
     held_out, training = reading.read(test), None if train is None else reading.read(train)
     names = None if metrics is None else ",".join(metrics).split(",")
-    result = pc.evaluate(subject, held_out, k, train=training, metrics=names, repeats=repeats, graded=graded)
+    options: dict[str, Any] = {
+        "repeats": repeats,
+        "graded": graded,
+        "diversity": diversity,
+        "novelty": novelty,
+    }
+    result = pc.evaluate(subject, held_out, k, train=training, metrics=names, **options)
     output.report(result)
     if per_user is not None:
         each_user.write([result.per_user])

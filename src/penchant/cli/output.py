@@ -67,7 +67,7 @@ class Output:
                 _write_out(source, kind)
                 return
             first = next(source)
-        print_table(first.head(_MOST_TABLE_ROWS))
+        print_table(first.head(_MOST_TABLE_ROWS).drop("because", strict=False))  # the reason says it in words
         if first.height > _MOST_TABLE_ROWS:
             progress.note(
                 f"These are the first {_MOST_TABLE_ROWS:,} rows. Get all with -o FILE or --format csv."

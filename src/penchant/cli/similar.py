@@ -5,6 +5,7 @@ from penchant.cli.arguments import (
     Length,
     MaybeSeveral,
     ModelFile,
+    Shaping,
     parsed_features,
     shown_columns,
 )
@@ -20,6 +21,7 @@ def similar(
     k: Length = 10,
     columns: Columns = None,
     filters: Filters = Filters(),
+    shaping: Shaping = Shaping(),
     output: Output = Output(),
 ) -> None:
     """List the items most like an item.
@@ -31,6 +33,5 @@ def similar(
 
     recommender = pc.load(model)
     shown = shown_columns(columns, recommender.items)
-    output.write(
-        [recommender.similar(item, k, features=parsed_features(features), columns=shown, **filters.options())]
-    )
+    rules = filters.options() | shaping.options()
+    output.write([recommender.similar(item, k, features=parsed_features(features), columns=shown, **rules)])

@@ -8,6 +8,7 @@ from penchant.data.cells import typed
 from penchant.data.formulas import unguarded
 from penchant.data.ids import Ids, as_ids
 from penchant.data.layout import is_header, is_total
+from penchant.data.sparse import SparseRows, starts_of
 from penchant.data.table import Table
 from penchant.errors import PenchantError, counted
 
@@ -55,6 +56,22 @@ def _named(columns: list[pl.Series]) -> list[pl.Series]:
 def picked(column: pl.Series, rows: np.ndarray) -> pl.Series:
     """The cells at `rows`, with a blank for −1."""
     return column.gather(pl.Series(np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32))
+
+
+def label_rows(column: pl.Series) -> SparseRows:
+    """A 1 for each distinct value in each cell, whatever its letter case. A blank has none."""
+    numbers: dict[str, int] = {}
+    rows = [
+        {
+            numbers.setdefault(str(value).lower(), len(numbers))
+            for value in (cell if isinstance(cell, list) else (cell,))
+            if value is not None
+        }
+        for cell in column.to_list()
+    ]
+    labels = np.array([label for row in rows for label in sorted(row)], np.int32)
+    row_start = starts_of(np.array([len(row) for row in rows], np.int64))
+    return SparseRows(row_start, labels, np.ones(len(labels), np.float32), len(numbers))
 
 
 def aligned(table: pl.DataFrame | None, ids: Ids, key: str) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.cells import TRUTH
-from penchant.errors import PenchantError, quoted
+from penchant.data.durations import DAY
+from penchant.data.times import parse_times
+from penchant.errors import PenchantError, no_such, quoted
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _LONGEST = 10_000
+_MOST_SUGGESTED = 2_000
 _TOKEN = re.compile(
     r"""(?<![^\s=<>|])(?P<quote>["'])(?P<quoted>.*?)(?P=quote)|(?P<sign>[<>!=]=|[<>=|])|"""
     r"""(?<!\S)(?P<joint>and|or)(?!\S)|(?P<text>.)""",
@@ -63,10 +67,16 @@ class Condition:
                 lambda value: int(truth[value.lower()]), "true or false"
             )
         if cells.dtype.is_numeric():
+            if cells.dtype.is_integer() and all(re.fullmatch(r"-?\d{1,18}", value) for value in self.values):
+                return cells.cast(pl.Int128), [int(value) for value in self.values]
             exact = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
             return exact, self._converted(_finite, "numbers")
+        if cells.dtype in (pl.Date, pl.Datetime) or (
+            self.sign in _ORDERINGS and all(re.match(r"\d{4}-\d\d", value) for value in self.values)
+        ):
+            return self._as_times(cells)
         cells = cells.cast(pl.String)
-        if self.sign in _ORDERINGS and not all(re.match(r"\d{4}-\d\d", value) for value in self.values):
+        if self.sign in _ORDERINGS:
             example = next(
                 iter(cells.drop_nulls().filter(cells.drop_nulls().cast(pl.Float64, strict=False).is_null())),
                 None,
@@ -79,6 +89,23 @@ class Condition:
             return self._comparable(cells.cast(pl.Float64))
         return cells.str.to_lowercase(), [value.lower() for value in self.values]
 
+    def _as_times(self, cells: pl.Series) -> tuple[pl.Series, list[int]]:
+        """Against a bare date, a cell counts by its day."""
+        moments = self._converted(_moment, "dates like 2024-01-31")
+        unit = DAY if all(len(value) <= len("2024-01-31") for value in self.values) else 1
+        times = parse_times(cells, np.ones(len(cells), bool), lambda _: "In a condition").nanoseconds
+        return times // unit, [moment // unit for moment in moments]
+
+    def unmatched(self, cells: pl.Series) -> list[str]:
+        """A note for each asked label that no cell has, since it is likely misspelt."""
+        labels = cells.explode() if cells.dtype == pl.List(pl.String) else cells
+        if self.sign not in ("=", "!=") or labels.dtype != pl.String:
+            return []
+        known = labels.drop_nulls().unique(maintain_order=True)
+        lowered = known.str.to_lowercase()
+        missing = [value for value in self.values if value.lower() not in lowered]
+        return [str(no_such(cells.name, value, known.head(_MOST_SUGGESTED))) for value in missing[:3]]
+
     def _converted(self, convert: Callable[[str], Any], kind: str) -> list[Any]:
         try:
             return [convert(value) for value in self.values]
@@ -86,6 +113,13 @@ class Condition:
             raise PenchantError(
                 f"{self.column} holds {kind}, and cannot be compared with {quoted('|'.join(self.values))}."
             ) from None
+
+
+def _moment(text: str) -> int:
+    """In nanoseconds. A month stands for its first day."""
+    moment = datetime.fromisoformat(text + "-01" * bool(re.fullmatch(r"\d{4}-\d\d", text)))
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+    return min(max(since // timedelta(microseconds=1) * 1_000, -(2**63)), 2**63 - 1)
 
 
 def _finite(text: str) -> float:

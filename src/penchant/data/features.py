@@ -18,7 +18,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.kinds import Kind
-from penchant.data.sparse import SparseRows, starts_of
+from penchant.data.sparse import SparseRows, side_by_side, starts_of
 from penchant.errors import PenchantError, quoted
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Chinese and Japanese put no spaces between words
@@ -73,13 +73,8 @@ def _numbers(cells: Sequence[Any], name: str, width: int | None = None) -> NDArr
 
 
 def _from_dense(values: NDArray[np.floating]) -> SparseRows:
-    kept = values != 0
-    return SparseRows(
-        starts_of(kept.sum(axis=1)),
-        kept.nonzero()[1].astype(np.int32),
-        values[kept].astype(np.float32),
-        values.shape[1],
-    )
+    columns = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)
+    return SparseRows.from_places(columns, values, values != 0, values.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,17 +211,13 @@ class Features:
         return self._encoded(weighted=True).unit_rows()
 
     def _encoded(self, weighted: bool) -> SparseRows:
-        import scipy.sparse
-
         def cells(column: ColumnEncoder) -> list[Any]:
             if isinstance(self.rows, pl.DataFrame):
                 return _cells(self.rows[column.name], column.kind)
             return [row.get(column.name) for row in self.rows]
 
-        blocks = [column.encode(cells(column), weighted).to_scipy() for column in self.encoder.columns]
-        if not blocks:
-            return SparseRows.empty(len(self), 0)
-        return SparseRows.from_scipy(scipy.sparse.hstack(blocks, format="csr"))
+        blocks = [column.encode(cells(column), weighted) for column in self.encoder.columns]
+        return side_by_side(blocks) if blocks else SparseRows.empty(len(self), 0)
 
 
 def features_of(encoder: Encoder | None, table: pl.DataFrame) -> Features | None:

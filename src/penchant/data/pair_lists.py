@@ -51,13 +51,10 @@ def read_pairs(
     columns = fetch(table, found, as_text=("time",) * (time_format is not None))
     users, items, filled = columns["user"], columns["item"], np.ones(len(columns["user"]), bool)
     if table.first_line is not None:
-        users, items = (ids if ids.dtype.is_integer() else _tidied(ids) for ids in (users, items))
-        again = (
-            is_header(users.cast(pl.String), found["user"]).fill_null(False)
-            if users.dtype == pl.String
-            else False
-        )
-        filled = ((users.is_not_null() | items.is_not_null()) ^ again).to_numpy()
+        users, items = tidied_ids(users), tidied_ids(items)
+        filled = (
+            (users.is_not_null() | items.is_not_null()) & ~repeats_header(users, found["user"])
+        ).to_numpy()
     times = None
     if "time" in columns:
         parsed = parse_times(columns["time"], filled, table.place, day_first, time_format)
@@ -65,5 +62,12 @@ def read_pairs(
     return (users, items, times) if filled.all() else (users.filter(filled), items.filter(filled), times)
 
 
-def _tidied(ids: pl.Series) -> pl.Series:
+def tidied_ids(ids: pl.Series) -> pl.Series:
+    """Ids from a text file."""
+    if ids.dtype.is_integer():
+        return ids
     return unguarded(ids.cast(pl.String).str.strip_chars().replace("", None), is_id=True)
+
+
+def repeats_header(ids: pl.Series, header: str) -> pl.Series:
+    return is_header(ids, header).fill_null(False) if ids.dtype == pl.String else ids.is_null() & False

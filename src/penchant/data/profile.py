@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 _MOST_BARS = 12
 _TIME_BINS = 48
 TAIL_STEPS = (0.01, 0.05, 0.1, 0.2, 0.5)
+_HEAD_SHARE = 0.2
+
+
+def head_items(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The most popular fifth of the items that anybody had."""
+    head = np.zeros(len(counts), bool)
+    head[np.argsort(-counts, kind="stable")[: max(round(_HEAD_SHARE * np.count_nonzero(counts)), 1)]] = True
+    return head
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A sparse matrix as the three plain arrays that kernels take."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -47,11 +48,40 @@ class SparseRows:
         return cls(np.arange(len(columns) + 1), columns, np.ones(len(columns), np.float32), n_columns)
 
     @classmethod
+    @functools.lru_cache(maxsize=2)
+    def identity(cls, size: int) -> "SparseRows":
+        return cls.one_each(np.arange(size, dtype=np.int32), size)
+
+    @classmethod
     def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
         return cls(np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32), n_columns)
 
+    @classmethod
+    def from_places(
+        cls,
+        columns: NDArray[np.integer],
+        values: NDArray[np.floating],
+        kept: NDArray[np.bool_],
+        n_columns: int,
+    ) -> "SparseRows":
+        """The kept places of two matrices of one shape."""
+        kept_columns, kept_values = columns[kept].astype(np.int32, copy=False), values[kept]
+        return cls(
+            starts_of(kept.sum(axis=1)), kept_columns, kept_values.astype(np.float32, copy=False), n_columns
+        )
+
     def __len__(self) -> int:
         return len(self.row_start) - 1
+
+    @property
+    def arrays(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+        return self.row_start, self.columns, self.values
+
+    def has_entries_of(self, other: "SparseRows") -> bool:
+        """Whether both have the same entries, whatever their values."""
+        return self is other or (
+            np.array_equal(self.row_start, other.row_start) and np.array_equal(self.columns, other.columns)
+        )
 
     @functools.cached_property
     def row_counts(self) -> NDArray[np.int64]:
@@ -117,10 +147,14 @@ class SparseRows:
             values if rows is None else values * np.repeat(rows.astype(np.float32), self.row_counts)
         )
 
+    def row_lengths(self) -> NDArray[np.float64]:
+        """With 1 for a row that is all 0, so that they can divide."""
+        lengths = np.sqrt(self.with_values(self.values**2).row_sums())
+        return np.where(lengths > 0, lengths, 1)
+
     def unit_rows(self) -> "SparseRows":
         """Each row scaled to length 1, unless it is all 0."""
-        lengths = np.sqrt(self.with_values(self.values**2).row_sums())
-        return self.scaled(rows=1 / np.where(lengths > 0, lengths, 1))
+        return self.scaled(rows=1 / self.row_lengths())
 
     def at(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.float32]:
         """The value at each (row, column); 0 where there is none, or an index is out of range."""
@@ -177,18 +211,17 @@ class SparseRows:
         order = pair_order(self.columns, rows)
         return SparseRows(starts_of(self.column_counts), rows[order], self.values[order], len(self)), order
 
+    def above(self, other: "SparseRows") -> "SparseRows":
+        """These rows, and then those of `other`."""
+        row_start = np.append(self.row_start, other.row_start[1:] + self.row_start[-1])
+        columns, values = np.append(self.columns, other.columns), np.append(self.values, other.values)
+        return SparseRows(row_start, columns, values, self.n_columns)
+
     def with_rows(self, rows: NDArray[np.int32], new: "SparseRows") -> "SparseRows":
         """With `rows` replaced by those of `new`."""
-        row_start = np.append(self.row_start, new.row_start[1:] + self.row_start[-1])
-        both = SparseRows(
-            row_start,
-            np.append(self.columns, new.columns),
-            np.append(self.values, new.values),
-            self.n_columns,
-        )
         picks = np.arange(len(self), dtype=np.int32)
         picks[rows] = len(self) + np.arange(len(rows))
-        return both.take(picks)
+        return self.above(new).take(picks)
 
     def checked_against(self, n_columns: int) -> "SparseRows":
         """Rows from a file's encoder, before a kernel indexes that file's other arrays with them."""
@@ -210,3 +243,12 @@ class SparseRows:
             and (self.row_counts >= 0).all()
             and (not len(self.columns) or self.columns.view(np.uint32).max() < self.n_columns)
         )
+
+
+def side_by_side(blocks: Sequence[SparseRows]) -> SparseRows:
+    """The columns of each block in turn."""
+    if len(blocks) == 1:
+        return blocks[0]
+    import scipy.sparse
+
+    return SparseRows.from_scipy(scipy.sparse.hstack([block.to_scipy() for block in blocks], format="csr"))

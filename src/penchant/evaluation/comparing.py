@@ -21,12 +21,14 @@ from penchant.evaluation.evaluating import Cutoffs, Measures, lists_of, measure_
 from penchant.evaluation.pooling import pooled
 from penchant.evaluation.samples import Samples
 from penchant.evaluation.split import Split
+from penchant.evaluation.trade_offs import Turned
 from penchant.evaluation.training import Training
 from penchant.evaluation.truth import Truth
 from penchant.fitting import ModelLike, as_model, fit, has_features, obstacle
 from penchant.models import REGISTRY, Model, Popular
 from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
+from penchant.recommender import Recommender
 
 _MEASURES_OF_ACCURACY = {
     "ndcg",
@@ -92,6 +94,8 @@ def compare(
     test_users = pl.concat([part.user_ids.cast(pl.String) for _, part in splits]).n_unique()
 
     entries, samples = [], Samples.of(truths[0], measures.cutoffs[0])
+    accuracy = key if definitions.metric_of(key).kind == "accuracy" else f"ndcg@{measures.cutoffs[0]}"
+    leader: tuple[float, str, Recommender] | None = None
     with progress.task("Comparing", len(contenders)) as advance:
         for label, model in contenders.items():
             try:
@@ -106,8 +110,10 @@ def compare(
                 continue
             finally:
                 advance(1)
-            results, fit_seconds, list_seconds, lists = zip(*runs, strict=True)
+            results, fit_seconds, list_seconds, lists, recommenders = zip(*runs, strict=True)
             result = pooled(results, how, test_users)
+            if leader is None or result[accuracy] > leader[0]:
+                leader = result[accuracy], label, recommenders[0]
             entries.append(
                 Entry(
                     label,
@@ -120,13 +126,15 @@ def compare(
                 )
             )
     sizes = [(len(train), len(part)) for train, part in splits]
-    return Comparison.of(entries, key, whole.summary(), sizes, samples, notes)
+    assert leader is not None  # a baseline always fits
+    turned = Turned(*leader[1:], truths[0], measures.cutoffs[0])
+    return Comparison.of(entries, key, whole.summary(), sizes, samples, notes, turned)
 
 
 def _run(
     label: str, model: Model, train: Dataset, truth: Truth, measures: Measures, seed: int
-) -> tuple[Any, float, float, Any]:
-    """The result, the seconds to fit and to list, and the lists."""
+) -> tuple[Any, float, float, Any, Recommender]:
+    """The result, the seconds to fit and to list, the lists, and the recommender."""
     few = train.take(np.arange(len(train)) < _WARM_UP_ROWS)
     with contextlib.suppress(PenchantError):  # this only loads the kernels, so that they are not timed
         fit(
@@ -144,7 +152,8 @@ def _run(
         measures = replace(
             measures, asked=tuple(measures.names(truth, has_lists=True, has_predictions=False))
         )
-    return measure_model(label, recommender, truth, measures, lists), fitted - started, listed - fitted, lists
+    result = measure_model(label, recommender, truth, measures, lists)
+    return result, fitted - started, listed - fitted, lists, recommender
 
 
 def _ranking_key(metric: str, measures: Measures, truths: Sequence[Truth]) -> str:

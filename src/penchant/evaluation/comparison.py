@@ -15,6 +15,7 @@ from penchant.evaluation.exports import Exports, exported
 from penchant.evaluation.intervals import Estimate
 from penchant.evaluation.result import Result, Settings
 from penchant.evaluation.samples import Samples
+from penchant.evaluation.trade_offs import Turned
 from penchant.files import PathLike
 from penchant.models import Model
 
@@ -41,6 +42,8 @@ class Comparison(Exports):
     """The training rows and the test rows of each fold."""
     samples: Samples
     notes: tuple[str, ...]
+    turned: Turned
+    """The model with the best lists, on the first fold."""
 
     @classmethod
     def of(
@@ -51,6 +54,7 @@ class Comparison(Exports):
         sizes: Sequence[tuple[int, int]],
         samples: Samples,
         notes: Sequence[str],
+        turned: Turned,
     ) -> "Comparison":
         ranked = [entry for entry in entries if metric in entry.result]
         if not ranked:
@@ -58,7 +62,7 @@ class Comparison(Exports):
         ranked.sort(key=lambda entry: -_sign(metric) * entry.result[metric])  # a tie goes to the baseline
         shared = [note for entry in entries for note in entry.result.notes]
         ordered = ranked + [entry for entry in entries if entry not in ranked]
-        return cls(ordered, metric, data, sizes, samples, tuple(dict.fromkeys([*shared, *notes])))
+        return cls(ordered, metric, data, sizes, samples, tuple(dict.fromkeys([*shared, *notes])), turned)
 
     def __getitem__(self, label: str) -> Result:
         if label not in self.results:
@@ -172,6 +176,11 @@ class Comparison(Exports):
             result.breakdowns.select(pl.lit(label).alias("model"), pl.all())
             for label, result in self.results.items()
         )
+
+    @property
+    def dials(self) -> pl.DataFrame:
+        """`penchant.dials` for the model with the best lists."""
+        return self.turned.table
 
     def to_dict(self) -> dict[str, Any]:
         models = [

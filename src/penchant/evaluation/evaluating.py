@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from penchant.data import pairs
 from penchant.data.dataset import Dataset
-from penchant.data.ids import Ids
 from penchant.data.layout import Hints
 from penchant.data.reading import as_dataset
 from penchant.data.sources import is_path, open_table
@@ -86,6 +85,8 @@ def evaluate(
     repeats: Repeats | None = None,
     liked: float | None = None,
     graded: bool = False,
+    diversity: float = 0,
+    novelty: float = 0,
 ) -> Result:
     """Measure a recommender, or another tool's output, on a test part.
 
@@ -99,6 +100,8 @@ def evaluate(
             or "exclude".
         liked: The lowest test rating that is relevant. The default is the training part's threshold.
         graded: Give NDCG and DCG each relevant item's rating, or the logarithm of its weight.
+        diversity: For a recommender, the dial of that name in its lists.
+        novelty: Likewise.
     """
     measures, held_out = Measures.of(k, metrics), as_dataset(test)
     repeats, liked, graded = (
@@ -111,9 +114,13 @@ def evaluate(
     if isinstance(subject, Recommender):
         if train is not None:
             warn("The training part that was given is not used: a model carries its own.")
-        training = Training(subject.histories, Ids(subject.users["user_id"]), subject.items)
-        truth = Truth.of(held_out, training, repeats or subject.repeats, liked, graded)
-        return measure_model(subject.model.name, subject, truth, measures, lists_of(subject, truth, measures))
+        truth = Truth.of(held_out, Training.behind(subject), repeats or subject.repeats, liked, graded)
+        served = lists_of(subject, truth, measures, diversity=diversity, novelty=novelty)
+        return measure_model(subject.model.name, subject, truth, measures, served)
+    if diversity or novelty:
+        raise PenchantError(
+            "diversity and novelty shape a recommender's lists, and these lists are already made."
+        )
     truth = Truth.of(
         held_out,
         None if train is None else Training.of(as_dataset(train)),
@@ -130,11 +137,11 @@ def evaluate(
     return _measure(name, truth, measures, lined_up, None, doubts.about_lists(lists, lined_up, truth))
 
 
-def lists_of(recommender: Recommender, truth: Truth, measures: Measures) -> pl.DataFrame | None:
+def lists_of(recommender: Recommender, truth: Truth, measures: Measures, **dials: Any) -> pl.DataFrame | None:
     """The lists that the recommender serves to the test users, if any metric needs them."""
     if all(METRICS[name].kind == "error" for name in measures.asked or METRICS):
         return None
-    return recommender.recommend(truth.user_ids.values, max(measures.cutoffs), repeats=truth.repeats)
+    return recommender.recommend(truth.user_ids.values, max(measures.cutoffs), repeats=truth.repeats, **dials)
 
 
 def measure_model(

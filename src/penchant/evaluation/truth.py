@@ -95,6 +95,20 @@ class Truth:
     def __len__(self) -> int:
         return len(self.user_ids)
 
+    def of_users(self, chosen: NDArray[np.int32]) -> "Truth":
+        """For some of the users, by their positions in rising order."""
+        return replace(
+            self,
+            user_ids=Ids(self.user_ids.values[chosen]),
+            training_rows=self.training_rows[chosen],
+            relevant=self.relevant.take(chosen),
+            is_repeat=self.is_repeat[self.relevant.positions(chosen)[1]],
+        )
+
+    def sampled(self, most: int) -> "Truth":
+        """For up to `most` users, picked at random but the same each time."""
+        return self.of_users(np.sort(np.random.default_rng(0).permutation(len(self))[:most]).astype(np.int32))
+
     @property
     def catalogue_size(self) -> int | None:
         return None if self.training is None else len(self.training.item_ids)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from penchant.kernels.jit import (
+    IndexMatrix,
     Indices,
     Integer,
     Longs,
@@ -84,6 +85,16 @@ def mark(blocked: OutBytes, items: Indices, start: int, stop: int, keep: int, ad
 
 
 @helper
-def mark_row(blocked: OutBytes, row_start: Longs, items: Indices, row: int, keep: int, add: int) -> None:
-    if row >= 0:
-        mark(blocked, items, row_start[row], row_start[row + 1], keep, add)
+def mark_rows(
+    blocked: OutBytes,
+    row_start: Longs,
+    items: Indices,
+    rows: IndexMatrix,
+    query: Integer,
+    keep: int,
+    add: int,
+) -> None:
+    for position in range(rows.shape[1]):
+        row = rows[query, position]
+        if row >= 0:
+            mark(blocked, items, row_start[row], row_start[row + 1], keep, add)

@@ -28,6 +28,8 @@ def _array(element: Any, dimensions: int, written: bool = False) -> Any:
 
 
 Flags = Annotated[NDArray[np.bool_], _array(types.boolean, 1)]
+Bytes = Annotated[NDArray[np.uint8], _array(types.uint8, 1)]
+IndexMatrix = Annotated[NDArray[np.int32], _array(types.int32, 2)]
 Indices = Annotated[NDArray[np.int32], _array(types.int32, 1)]
 Longs = Annotated[NDArray[np.int64], _array(types.int64, 1)]
 Floats = Annotated[NDArray[np.float32], _array(types.float32, 1)]

@@ -14,13 +14,14 @@ from penchant.kernels.heaps import (
     close_heap,
     key_of,
     mark,
-    mark_row,
+    mark_rows,
     open_heap,
     score_of,
     sink,
 )
 from penchant.kernels.jit import (
     Floats,
+    IndexMatrix,
     Indices,
     Integer,
     Longs,
@@ -178,7 +179,7 @@ def top_of_sparse_products(
     row_sizes: Floats,
     column_sizes: Matrix,
     shrinkage: Single,
-    hidden_rows: Indices,
+    hidden_rows: IndexMatrix,
     hidden_start: Longs,
     hidden_items: Indices,
     items: OutIndices,
@@ -201,7 +202,7 @@ def top_of_sparse_products(
         start, end, size = left_start[row], left_start[row + 1], row_sizes[row]
         open_heap(heaps, 0, room)
         mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1)
-        mark_row(blocked, hidden_start, hidden_items, hidden_rows[query], 0xFF, 1)
+        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, 0xFF, 1)
         if rule == CO_RATED:
             _correlate_row(start, end, middles, weights, right_start, columns, values, shrinkage, sums)
             terms = sums.shape[1]
@@ -235,7 +236,7 @@ def top_of_sparse_products(
                 store(sums, 0, lane, splat(0))
 
         mark(blocked, items, query * k, query * k + counts[query], BARRED, 0)
-        mark_row(blocked, hidden_start, hidden_items, hidden_rows[query], BARRED, 0)
+        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, BARRED, 0)
         close_heap(heaps, 0, query, np.float32(0), items, scores, counts)
 
 

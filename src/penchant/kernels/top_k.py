@@ -14,7 +14,7 @@ from penchant.kernels.heaps import (
     close_heap,
     key_of,
     mark,
-    mark_row,
+    mark_rows,
     open_heap,
     score_of,
     sink,
@@ -22,6 +22,7 @@ from penchant.kernels.heaps import (
 from penchant.kernels.jit import (
     Flags,
     Floats,
+    IndexMatrix,
     Indices,
     Longs,
     Matrix,
@@ -111,7 +112,7 @@ def top_of_products(
     panels: Matrix,
     panel_items: Indices,
     ceilings: Matrix,
-    hidden_rows: Indices,
+    hidden_rows: IndexMatrix,
     hidden_start: Longs,
     hidden_items: Indices,
     items: OutIndices,
@@ -125,8 +126,8 @@ def top_of_products(
 
     `panels` holds PANEL items at a time, longest vectors first: a row of their offsets, then one row
     for each factor. `ceilings[p]` is the largest norm and the largest offset from panel p on, so the
-    sweep ends once no later item can beat a list's last. Row `hidden_rows[q]` of the hidden matrix
-    holds items that q may not have. `items` is flat, queries × k. The last three are scratch:
+    sweep ends once no later item can beat a list's last. The rows `hidden_rows[q]` of the hidden matrix
+    hold items that q may not have. `items` is flat, queries × k. The last three are scratch:
     `blocked` (one for each item), `heaps` (TILE × (k + 1)) and `sums` (TILE + 1 × PANEL).
     """
     k = scores.shape[1]
@@ -146,7 +147,7 @@ def top_of_products(
             query = heaps[tile + slot]
             open_heap(heaps, slot * k, k - counts[query])
             mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1 << slot)
-            mark_row(blocked, hidden_start, hidden_items, hidden_rows[query], 0xFF, 1 << slot)
+            mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, 0xFF, 1 << slot)
             sums[TILE, slot] = _norm(factors, rows[query]) * _SLACK
         row0, row1 = rows[heaps[tile]], rows[heaps[tile + min(1, slots - 1)]]
         row2, row3 = rows[heaps[tile + min(2, slots - 1)]], rows[heaps[tile + slots - 1]]
@@ -166,7 +167,7 @@ def top_of_products(
         for slot in range(slots):
             done = heaps[tile + slot]
             mark(blocked, items, done * k, done * k + counts[done], BARRED, 0)
-            mark_row(blocked, hidden_start, hidden_items, hidden_rows[done], BARRED, 0)
+            mark_rows(blocked, hidden_start, hidden_items, hidden_rows, done, BARRED, 0)
             close_heap(heaps, slot * k, done, offsets[rows[done]], items, scores, counts)
 
 

@@ -19,6 +19,7 @@ from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.errors import PenchantError, no_such
 from penchant.models.given import Change, Given
+from penchant.models.shares import Explanation, Listed
 from penchant.options import checked
 
 if TYPE_CHECKING:
@@ -35,13 +36,15 @@ class Queries:
     """Whether these are the histories that the model was fitted on, so its user vectors apply."""
     features: Features | None = None
     """A row of attributes for each query, where the vectors are not stored and the model reads them."""
+    stored_features: Features | None = None
+    """A row of attributes for each row of `histories`, where the vectors are stored."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, positions: slice | NDArray[np.integer]) -> "Queries":
         features = None if self.features is None else self.features.take(np.arange(len(self))[positions])
-        return Queries(self.histories, self.rows[positions], self.stored, features)
+        return Queries(self.histories, self.rows[positions], self.stored, features, self.stored_features)
 
     def own_histories(self) -> Histories:
         """One row for each query."""
@@ -58,9 +61,16 @@ class Predictions(NamedTuple):
 class Fitted(ABC):
     """What a model learnt: a frozen dataclass of arrays and numbers, which is all that is saved."""
 
+    explains_in_bulk: ClassVar[bool] = False
+    """Whether `explain` does much for each distinct item, and so wants many queries at once."""
+
     @abstractmethod
     def score(self, queries: Queries) -> "Scores":
         """Each query's scores for the whole catalogue, not yet computed."""
+
+    @abstractmethod
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        """The scores of the listed items, taken apart."""
 
     @abstractmethod
     def suits(self, n_users: int, n_items: int) -> bool:

@@ -6,13 +6,12 @@ and among equals the more popular item comes first. It lists only repeats, so us
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Queries
 from penchant.models.evidence import Evidence, HalfLife
 from penchant.models.given import Given
+from penchant.models.shares import Explanation, Listed
 from penchant.models.sparse_scores import SparseProducts
 
 _TIE_BREAK = 1e-3
@@ -29,7 +28,7 @@ class BuyAgain(Model):
 
     def fit(self, histories: Histories, given: Given) -> "BuyAgainFit":
         popularity = histories.likes.column_counts / histories.n_users
-        itself = SparseRows.one_each(np.arange(histories.n_items, dtype=np.int32), histories.n_items)
+        itself = SparseRows.identity(histories.n_items)
         return BuyAgainFit(
             itself.with_values(1 + _TIE_BREAK * popularity), Evidence.of(histories, "events", self.half_life)
         )
@@ -42,6 +41,9 @@ class BuyAgainFit(Fitted):
 
     def score(self, queries: Queries) -> SparseProducts:
         return SparseProducts(*self.evidence.of_queries(queries), self.itself)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        return self.score(queries).explained(listed)
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return self.itself.has_shape(n_items, n_items)

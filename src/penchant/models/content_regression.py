@@ -5,6 +5,7 @@ item's features as given: numbers unscaled, and 1 or 0 for each label. The inter
 one half-step of ALS, with the features as the fixed side.
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -14,13 +15,15 @@ from numpy.typing import NDArray
 
 from penchant.data.features import Features
 from penchant.data.histories import Histories
+from penchant.data.sparse import SparseRows
 from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Terms
-from penchant.models.base import Fitted, Model
+from penchant.models.base import Fitted, Model, Queries
 from penchant.models.factors import FactorFit, factor_bytes
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
+from penchant.models.shares import Explanation, Listed, Shares
 from penchant.options import Count, NonNegative
 
 
@@ -101,6 +104,23 @@ class RegressionFit(FactorFit):
         differences = ratings.values != ratings.values[ratings.row_start[ratings.entry_rows()]]
         has_taste = ratings.with_values(differences.astype(np.float32)).row_sums() > 0
         return Vectors.of(weights, means + solved[:, width] - weights @ centre[:width], has_taste)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        """A feature that nearly every item has, such as the year, counts by its distance from the mean."""
+        scores, (count, places) = self.score(queries), listed.shape
+        weights = scores.queries.factors[scores.rows]
+        features = np.broadcast_to(self.used, weights.shape)
+        causes = SparseRows.from_places(
+            features, weights, np.ones(weights.shape, bool), int(self.used.max()) + 1
+        )
+        shares = replace(Shares.zeros(causes, listed), of_features=True)
+        amounts = (self.items.factors[listed] - self._centre) * weights[:, None]
+        shares.amounts[:, :places] = amounts.transpose(0, 2, 1).reshape(count * self.items.width, places)
+        return Explanation((shares,), scores.offsets_at(listed) + (weights @ self._centre)[:, None])
+
+    @functools.cached_property
+    def _centre(self) -> NDArray[np.float32]:
+        return self.items.factors.mean(axis=0) * ((self.items.factors != 0).mean(axis=0) > 0.9)
 
     def similar(self, items: NDArray[np.int32]) -> None:
         return None  # unscaled features have no meaningful cosine, and the fallback's weighted ones do

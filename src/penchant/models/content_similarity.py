@@ -18,6 +18,7 @@ from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Queries
 from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.given import Given
+from penchant.models.shares import Explanation, Listed, Shares, through_sparse_rows
 from penchant.models.sparse_scores import SparseProducts
 
 
@@ -38,6 +39,12 @@ def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
     return SparseRows.from_scipy(likes.to_scipy() @ features.to_scipy()).unit_rows()
 
 
+def shares_of_match(likes: SparseRows, features: SparseRows, listed: Listed) -> Shares:
+    """What each liked item adds to the cosine of its row's profile with a listed item."""
+    sums = SparseRows.from_scipy(likes.to_scipy() @ features.to_scipy())
+    return through_sparse_rows(likes.scaled(rows=1 / sums.row_lengths()), features, features, listed)
+
+
 @dataclass(frozen=True, eq=False)
 class ContentFit(Fitted):
     features: SparseRows
@@ -52,6 +59,9 @@ class ContentFit(Fitted):
 
     def score(self, queries: Queries) -> SparseProducts:
         return self._cosines(profiles(self.evidence.of_queries(queries)[0], self.features))
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        return Explanation((shares_of_match(self.evidence.of_queries(queries)[0], self.features, listed),))
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         return self._cosines(self.features.take(items))

@@ -15,6 +15,7 @@ from penchant.errors import PenchantError
 from penchant.models.base import Fitted, Predictions, Queries
 from penchant.models.given import Change
 from penchant.models.shapes import Products, Vectors
+from penchant.models.shares import Explanation, Listed, by_likeness
 
 Factors = Annotated[int, Meta(ge=1, le=4_096, description="The length of each user's and item's vector.")]
 FrequencyScaling = Annotated[
@@ -44,6 +45,18 @@ class FactorFit(Fitted):
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
     ) -> Predictions:
         return Predictions(self.score(users).at(np.arange(len(items), dtype=np.int32), items))
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        """With no closed form for a vector, its part goes to the liked items most like the listed one."""
+        scores = FactorFit.score(self, queries)
+        baseline = scores.offsets_at(listed)
+        if not self.items.width:
+            return Explanation(baseline=baseline)
+        likes, products = queries.own_histories().likes, scores.products_at(listed)
+        likes = likes.where(self.items.known[likes.columns]).as_ones()
+        baseline += products * (likes.row_counts == 0)[:, None]
+        shares = by_likeness(likes, self.items.directions.padded, listed, products)
+        return Explanation((shares,), baseline, exact=False)
 
     def updated(self, change: Change) -> Self | None:
         """Refresh the touched users, then place the touched items that no fit has seen. Others stay."""

@@ -21,7 +21,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from penchant import progress
+from penchant import parallel, progress
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.kernels.lanes import padded_zeros
@@ -31,6 +31,7 @@ from penchant.models.block_scores import Blocks
 from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.factors import factor_bytes
 from penchant.models.given import Change, Given
+from penchant.models.shares import Explanation, Listed, Shares
 from penchant.models.spectral import Gram, Matrix
 from penchant.options import NonNegative
 
@@ -114,6 +115,8 @@ def _power(degrees: NDArray[np.floating], power: float) -> NDArray[np.floating]:
 
 @dataclass(frozen=True, eq=False)
 class GraphFit(Fitted):
+    explains_in_bulk = True
+
     graph: SparseRows
     coefficients: NDArray[np.float64]
     smooth: NDArray[np.float32]
@@ -159,6 +162,25 @@ class GraphFit(Fitted):
 
     def score(self, queries: Queries) -> Blocks:
         return self._scores(self.evidence.of_queries(queries)[0])
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        """The filter is symmetric, so a listed item's own filtered signal holds every item's effect on it."""
+        signals = self.evidence.of_queries(queries)[0].scaled(columns=self._drop)
+        shares, (askers, places) = Shares.zeros(signals, listed), np.nonzero(listed >= 0)
+        items, numbers = np.unique(listed[askers, places], return_inverse=True)
+
+        def fill(start: int, stop: int) -> None:
+            effects = self._filtered(SparseRows.one_each(items[start:stop], len(self.lift)))
+            mine = np.flatnonzero((numbers >= start) & (numbers < stop))
+            row_start, entries = signals.positions(askers[mine].astype(np.int32))
+            each = np.repeat(mine, np.diff(row_start))
+            effect = (
+                effects[signals.columns[entries], numbers[each] - start] * self.lift[items[numbers[each]]]
+            )
+            shares.amounts[entries, places[each]] = signals.values[entries] * effect
+
+        parallel.run(fill, parallel.spans(len(items), BLOCK))
+        return Explanation((shares,))
 
     def similar(self, items: NDArray[np.int32]) -> Blocks:
         return self._scores(SparseRows.one_each(items, len(self.lift)))

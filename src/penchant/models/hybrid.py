@@ -21,19 +21,20 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data.features import Features
 from penchant.data.histories import Histories
-from penchant.data.sparse import SparseRows
+from penchant.data.sparse import SparseRows, side_by_side
 from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.models import alternating
 from penchant.models.alternating import Matrix
 from penchant.models.base import Queries
 from penchant.models.block_scores import Blocks
-from penchant.models.content_similarity import profiles
+from penchant.models.content_similarity import profiles, shares_of_match
 from penchant.models.factors import factor_bytes, require_finite
 from penchant.models.given import Change, Given
 from penchant.models.hybrid_mix import Mix, Trial, matches
 from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors, schedule
 from penchant.models.shapes import Scores, Vectors
+from penchant.models.shares import Explanation, Listed
 from penchant.models.spectral import Gram, by_blocks, times
 from penchant.options import NonNegative
 
@@ -105,14 +106,7 @@ def _weighted(features: Features | None, count: int) -> SparseRows:
 
 def _with_intercept(features: Features | None, count: int) -> SparseRows:
     """The weighted features, and a last column of 1s."""
-    import scipy.sparse
-
-    rows = _weighted(features, count)
-    return SparseRows.from_scipy(
-        scipy.sparse.hstack(
-            [rows.to_scipy(), scipy.sparse.csr_array(np.ones((count, 1), np.float32))], format="csr"
-        )
-    )
+    return side_by_side([_weighted(features, count), SparseRows.one_each(np.zeros(count, np.int32), 1)])
 
 
 def _predicted(features: SparseRows, weights: Matrix) -> Matrix:
@@ -168,8 +162,11 @@ class HybridFit(ImplicitFit):
 
     @functools.cached_property
     def _scaled_items(self) -> Vectors:
-        factors = self.items.factors
-        return replace(self.items, factors=factors * self.mix.scales(factors, self.is_liked)[:, None])
+        return replace(self.items, factors=self.items.factors * self._scales[:, None])
+
+    @functools.cached_property
+    def _scales(self) -> NDArray[np.float32]:
+        return self.mix.scales(self.items.factors, self.is_liked)
 
     def user_priors(self, features: Features | None, count: int) -> Matrix:
         weights = self.user_weights[-1:] if features is None else self.user_weights  # the intercept is last
@@ -203,6 +200,25 @@ class HybridFit(ImplicitFit):
             )
 
         return Blocks(compute, of_item)
+
+    def _pulls(self, queries: Queries, penalties: Matrix) -> Matrix:
+        described = queries.features
+        if queries.stored and queries.stored_features is not None:
+            described = queries.stored_features.take(queries.rows.clip(0))
+        return self.user_priors(described, len(queries)) * penalties
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        plain, scales = super().explain(queries, listed), self._scales[listed]
+        parts, likes = [plain.parts[0].scaled(scales)], self.evidence.of_queries(queries)[0]
+        if weight := self.mix.content_weight:
+            parts.append(
+                shares_of_match(likes, self.item_features, listed).scaled(np.full((len(likes), 1), weight))
+            )
+        # Whoever has no likes has the prior itself, and not the solution that it pulls on.
+        whole = replace(super().score(queries), items=self._scaled_items).products_at(listed)
+        return Explanation(
+            tuple(parts), np.where(likes.row_counts[:, None] > 0, plain.baseline * scales, whole)
+        )
 
     def updated(self, change: Change) -> "HybridFit":
         features = _weighted(change.given.items, change.items.count)

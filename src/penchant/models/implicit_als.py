@@ -25,6 +25,7 @@ from penchant.data.sparse import SparseRows
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
+from penchant.models.base import Queries
 from penchant.models.evidence import Evidence, RankingModel, Weighting
 from penchant.models.factors import (
     FactorFit,
@@ -36,6 +37,7 @@ from penchant.models.factors import (
 )
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
+from penchant.models.shares import Explanation, Listed, through_ridge
 from penchant.options import Count, NonNegative
 
 _STEPS = 2
@@ -144,6 +146,15 @@ class System:
     fades: bool
     """Whether a pair of weight near 0 counts as unseen, as an old one should, rather than as barely liked."""
 
+    @property
+    def terms(self) -> Terms:
+        return Terms(0.0, self.confidence, 1.0 - self.fades, self.confidence + self.fades)
+
+    def penalties(self, likes: SparseRows) -> Matrix:
+        return alternating.row_penalties(
+            likes.row_counts, self.regularization, self.frequency_scaling, self.typical_count
+        )
+
     def solve(
         self,
         likes: SparseRows,
@@ -157,14 +168,11 @@ class System:
         only: NDArray[np.int32] | None = None,
     ) -> None:
         """`sizes` is the diagonal of the whole other side's Gram matrix, over its `n_fixed` rows."""
-        penalties = alternating.row_penalties(
-            likes.row_counts, self.regularization, self.frequency_scaling, self.typical_count
-        )
+        penalties = self.penalties(likes)
         if only is not None:
             penalties[np.isin(np.arange(len(likes)), only, invert=True, kind="table")] = -1
-        terms = Terms(0.0, self.confidence, 1.0 - self.fades, self.confidence + self.fades)
         alternating.solve(
-            *(likes, fixed, solutions, terms, penalties),
+            *(likes, fixed, solutions, self.terms, penalties),
             diagonal=sizes,
             spread=sizes / n_fixed,
             penalised=len(sizes),
@@ -215,6 +223,16 @@ class ImplicitFit(FactorFit):
             priors=priors,
         )
         return _or_priors(users, priors, features, width)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        likes, terms = self.evidence.of_queries(queries)[0], self.system.terms
+        penalties = self.system.penalties(likes)[:, None]
+        weights, targets = likes.values * terms.weight_slope, terms.target + likes.values * terms.target_slope
+        ridge = (likes.with_values(weights), targets, self.items.padded, self.item_gram + penalties)
+        return through_ridge(*ridge, self.items.width, listed, self._pulls(queries, penalties))
+
+    def _pulls(self, queries: Queries, penalties: Matrix) -> Matrix | None:
+        return None
 
     def fold_in_items(self, change: Change, new: NDArray[np.int32]) -> Vectors:
         width, features = (

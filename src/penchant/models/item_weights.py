@@ -11,6 +11,7 @@ from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Queries
 from penchant.models.evidence import Evidence
 from penchant.models.given import Change
+from penchant.models.shares import Explanation, Listed
 from penchant.models.sparse_scores import SparseProducts
 from penchant.options import Count
 
@@ -25,6 +26,9 @@ class ItemWeightsFit(Fitted):
 
     def score(self, queries: Queries) -> SparseProducts:
         return SparseProducts(*self.evidence.of_queries(queries), self.weights)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        return self.score(queries).explained(listed)
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         alone = SparseRows.one_each(items, len(self.weights))

@@ -16,14 +16,15 @@ from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from penchant import parallel, progress
 from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
-from penchant.kernels.lanes import padded_zeros
+from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating, solvers
-from penchant.models.base import Model
+from penchant.models.base import Model, Queries
 from penchant.models.bias import Damping
 from penchant.models.factors import (
     FactorFit,
@@ -35,6 +36,7 @@ from penchant.models.factors import (
 )
 from penchant.models.given import Given
 from penchant.models.shapes import Vectors
+from penchant.models.shares import Explanation, Listed, through_ridge
 from penchant.models.solvers import Penalty, Problem, Side
 from penchant.options import Count, NonNegative
 
@@ -98,7 +100,7 @@ class MatrixFactorization(Model):
         return RatingFit(
             _vectors(users, self.factors, unit, mean, scaled.row_counts > 0),
             _vectors(items, self.factors, unit, 0.0, scaled.column_counts > 0),
-            *(mean, unit, self.biases, problem.user_penalty, tuple(losses)),
+            *(mean, unit, self.biases, problem.user_penalty, tuple(losses), self.solver == "als"),
         )
 
 
@@ -133,6 +135,8 @@ class RatingFit(FactorFit):
     biases: bool
     penalty: Penalty
     losses: tuple[float, ...]
+    solved: bool = True
+    """Whether a stored vector solves its history's regression. Descent stops short of that."""
 
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         width = self.items.width
@@ -145,6 +149,24 @@ class RatingFit(FactorFit):
         steps = alternating.exact_steps(width)
         solvers.solve_side(ratings, users, items, self._spread, self.penalty, self.biases, steps)
         return _vectors(users, width, self.unit, self.mean, ratings.row_counts > 0)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        if queries.stored and not self.solved:
+            return super().explain(queries, listed)
+        width, events = self.items.width, queries.own_histories().events
+        rated = events.where(self.items.known[events.columns])
+        diagonals = np.repeat(self.penalty.of_rows(rated.row_counts)[:, None], width + self.biases, axis=1)
+        diagonals[:, width:] = self.penalty.damping
+        targets = rated.values - self.mean - self.items.offsets[rated.columns]
+        personal = through_ridge(rated.as_ones(), targets, self._standard_items, diagonals, width, listed)
+        return Explanation(personal.parts, self.score(queries).offsets_at(listed))
+
+    @functools.cached_property
+    def _standard_items(self) -> NDArray[np.float32]:
+        """As the solvers see them, with a column of 1s for the user's bias."""
+        factors = padded(self.items.factors / np.float32(self.unit**0.5), self.items.width + self.biases)
+        factors[:, self.items.width : self.items.width + self.biases] = 1
+        return factors
 
     @functools.cached_property
     def _spread(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from penchant.models.base import Fitted, Model, Queries
 from penchant.models.evidence import Evidence, HalfLife, Recency
 from penchant.models.given import Given
 from penchant.models.shapes import Products, Vectors
+from penchant.models.shares import Explanation, Listed
 
 _ANYONE = Vectors.of(offsets=np.zeros(1))
 _WEIGHTS = {"blend": (0.3, 0.7, 0.0), "ranking": (0.2, 0.5, 0.3)}  # count, item mean, user mean
@@ -82,6 +83,9 @@ class PopularFit(Fitted):
         means = np.where(counts > 0, ratings.row_sums() / np.maximum(counts, 1), self.mean)
         users = Vectors.of(offsets=self.user_weight * means)
         return Products(users, np.arange(len(queries), dtype=np.int32), self.items)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        return Explanation(baseline=self.score(queries).offsets_at(listed))
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return self.items.has_shape(n_items, 0)

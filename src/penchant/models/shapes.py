@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import parallel
-from penchant.kernels.lanes import padded_zeros
+from penchant.kernels.lanes import LANES, padded, padded_zeros
 from penchant.kernels.products import score_pairs
 from penchant.kernels.top_k import PANEL
 from penchant.models.block_scores import Blocks
@@ -76,6 +76,10 @@ class Vectors:
         return Vectors.of(self.factors / np.where(known, self.norms, 1)[:, None], known=known)
 
     @functools.cached_property
+    def padded(self) -> NDArray[np.float32]:
+        return self.factors if self.width % LANES == 0 else padded(self.factors)
+
+    @functools.cached_property
     def panels(self) -> Panels:
         return self.panels_of(self.known)
 
@@ -121,6 +125,17 @@ class Products:
             scores,
         )
         return scores
+
+    def offsets_at(self, listed: NDArray[np.int32]) -> NDArray[np.float32]:
+        """Both offsets, for each query and each item of its row."""
+        return self.queries.offsets[self.rows][:, None] + self.items.offsets[listed]
+
+    def products_at(self, listed: NDArray[np.int32]) -> NDArray[np.float32]:
+        """The rest of those scores."""
+        positions = np.repeat(np.arange(len(listed), dtype=np.int32), listed.shape[1])
+        return np.nan_to_num(
+            self.at(positions, listed.reshape(-1)).reshape(listed.shape) - self.offsets_at(listed)
+        )
 
 
 Scores = Products | SparseProducts | Blocks

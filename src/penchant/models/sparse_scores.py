@@ -13,6 +13,7 @@ from penchant.kernels import sparse_products
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.kernels.sparse_products import CO_RATED, SCALED
+from penchant.models.shares import Explanation, Listed, through_sparse_rows
 
 _ROWS_PER_CHUNK = 64
 _PAIRS_PER_CHUNK = 20_000
@@ -87,6 +88,11 @@ class SparseProducts:
             sums,
         )
 
+    def explained(self, listed: Listed) -> Explanation:
+        """Where the left side is each query's own history, and sums are plain."""
+        identity = SparseRows.identity(self.right.n_columns)
+        return Explanation((through_sparse_rows(self.left, self.right, identity, listed),))
+
     def pruned(self, k: int, itself: NDArray[np.int32] | None = None) -> SparseRows:
         """Each query's best `k` columns, best first, apart from the column `itself[q]`."""
         count, width = len(self.rows), self.right.n_columns
@@ -97,7 +103,7 @@ class SparseProducts:
             np.zeros(count, np.int32),
         )
         hidden = SparseRows.one_each(np.zeros(0, np.int32) if itself is None else itself, width)
-        hidden_rows = np.full(count, -1, np.int32) if itself is None else np.arange(count, dtype=np.int32)
+        hidden_rows = (np.full(count, -1) if itself is None else np.arange(count)).astype(np.int32)[:, None]
         with (
             progress.task("Finding neighbours", count)
             if count > _ROWS_PER_CHUNK

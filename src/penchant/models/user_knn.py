@@ -15,10 +15,13 @@ from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
+from penchant.kernels.lanes import padded_zeros
+from penchant.kernels.shares import through_neighbours
 from penchant.models.base import Fitted, Predictions, Queries
 from penchant.models.bias import BiasFit
 from penchant.models.evidence import Evidence
 from penchant.models.given import Change, Given
+from penchant.models.shares import Explanation, Listed, Shares
 from penchant.models.similarity import Measure, NeighbourModel, mean_residuals, residuals_of
 from penchant.models.sparse_scores import SparseProducts
 
@@ -94,20 +97,39 @@ class UserNeighboursFit(Fitted):
         rows = self.measure.weighted(self.likes, self.likes.column_counts)
         return rows.transposed(), self.measure.sizes(rows)
 
-    def _through_neighbours(self, rows: SparseRows) -> SparseProducts:
-        nearest = self.measure.nearest(self.measure.weighted(rows, self.likes.column_counts), *self._compared)
-        return SparseProducts(nearest, np.arange(len(rows), dtype=np.int32), self.likes)
+    @functools.cached_property
+    def _compared_by_user(self) -> SparseRows:
+        return self._compared[0].transposed()
+
+    def _as_compared(self, queries: Queries) -> SparseRows:
+        histories = queries.own_histories()
+        if self.biases and self.measure.kind == "pearson":
+            offsets = self.biases.fold_in(histories).offsets
+            return residuals_of(histories.events, offsets, self.biases.items.offsets)
+        return self.measure.weighted(self.evidence.likes(histories), self.likes.column_counts)
 
     def score(self, queries: Queries) -> SparseProducts:
         if queries.stored:
             return SparseProducts(self.neighbours, queries.rows, self.likes)
-        histories = queries.own_histories()
-        if self.biases and self.measure.kind == "pearson":
-            offsets = self.biases.fold_in(histories).offsets
-            return self._through_neighbours(
-                residuals_of(histories.events, offsets, self.biases.items.offsets)
-            )
-        return self._through_neighbours(self.evidence.likes(histories))
+        nearest = self.measure.nearest(self._as_compared(queries), *self._compared)
+        return SparseProducts(nearest, np.arange(len(queries), dtype=np.int32), self.likes)
+
+    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+        """In the user's own items, and never in the neighbours, who are other people."""
+        scores, own = self.score(queries), self._as_compared(queries)
+        shares, unset = Shares.zeros(own, listed), np.full((2, own.n_columns), -1, np.int32)
+        through_neighbours(
+            *(*own.arrays, *scores.left.take(scores.rows).arrays, *self._compared_by_user.arrays),
+            *(
+                *self.likes.arrays,
+                listed,
+                shares.amounts,
+                unset[0],
+                unset[1],
+                padded_zeros(1, listed.shape[1]),
+            ),
+        )
+        return Explanation((shares,))
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         """The cosine of two items' users."""

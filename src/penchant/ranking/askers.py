@@ -36,7 +36,7 @@ class Askers:
         else:
             rows, askers = np.arange(self.stored.n_users, dtype=np.int32), self.user_ids.values
         if not is_fresh:
-            return askers, Queries(self.stored, rows, stored=True)
+            return askers, Queries(self.stored, rows, True, None, self.described)
         if len(rows) != 1:
             raise PenchantError(
                 f"A history, or a set of features, belongs to one user, and {len(rows):,} were given."

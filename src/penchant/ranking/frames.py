@@ -17,7 +17,7 @@ from penchant.errors import no_such
 from penchant.models.shapes import Vectors
 from penchant.ranking.lists import Lists
 
-_OWN_COLUMNS = {"user_id", "query_id", "rank", "score", "source"}
+_OWN_COLUMNS = {"user_id", "query_id", "rank", "score", "source", "because", "reason"}
 
 
 @functools.lru_cache(maxsize=64)
@@ -63,10 +63,10 @@ def list_frame(
         places = slice(count) if lists.full else np.flatnonzero(lists.filled())
         asker = askers[np.repeat(np.arange(len(lists), dtype=np.uint32), lists.counts)]
         rank = pl.Series("rank", np.tile(np.arange(1, lists.k + 1, dtype=np.int32), len(lists))[places])
-    if len(lists.sources) == 1:
-        source = _names(*lists.sources).new_from_index(0, count)
+    if len(lists.sources) <= 1:
+        source = _names(*lists.sources or [""]).new_from_index(0, count)
     else:
-        source = source_column(lists.sources, lists.source_numbers().reshape(-1)[places])
+        source = source_column(lists.sources, lists.origins.reshape(-1)[places].astype(np.uint32))
     listed = lists.items.reshape(-1)[places]
     columns = [ids.take(listed, name), rank, pl.Series("score", lists.scores.reshape(-1)[places]), source]
     columns += [attribute[listed.view(np.uint32)] for attribute in attributes]

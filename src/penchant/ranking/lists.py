@@ -11,6 +11,7 @@ from penchant.kernels.propagation import BLOCK
 from penchant.models.block_scores import Blocks
 from penchant.models.shapes import Scores
 from penchant.models.sparse_scores import SparseProducts
+from penchant.ranking.hidden import Hidden
 
 _QUERIES_PER_CHUNK = 512
 _WORTH_REPACKING = 64  # queries; fewer would spend longer packing the allowed items than skipping the rest
@@ -24,8 +25,9 @@ class Lists:
         self.items = np.empty((n_queries, k), np.int32)
         self.scores = np.empty((n_queries, k), np.float32)
         self.counts = np.zeros(n_queries, np.int32)
+        self.origins = np.zeros((n_queries, k), np.uint8)
+        """For each place, the position in `sources` of whoever filled it."""
         self.sources: list[str] = []
-        self._starts: list[NDArray[np.int32]] = []  # where each source after the first took over
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -38,28 +40,28 @@ class Lists:
         """Which places, queries × k, hold an item."""
         return np.arange(self.k) < self.counts[:, None]
 
-    def source_numbers(self) -> NDArray[np.uint32]:
-        """For each place, queries × k, the position in `sources` of whoever filled it."""
-        numbers = np.zeros(self.items.shape, np.uint32)
-        for starts in self._starts:
-            numbers += np.arange(self.k) >= starts[:, None]
-        return numbers
+    def as_rows(self, n_items: int) -> SparseRows:
+        """A 1 for each listed item."""
+        return SparseRows.from_places(self.items, self.scores, self.filled(), n_items).as_ones()
+
+    def number_of(self, source: str) -> int:
+        if source not in self.sources:
+            self.sources.append(source)
+        return self.sources.index(source)
+
+    def came_from(self, source: str) -> NDArray[np.bool_]:
+        return np.asarray(self.origins == (self.sources.index(source) if source in self.sources else -1))
 
     def _hand_to(self, source: str) -> None:
-        if self.sources:
-            self._starts.append(self.counts.copy())
-        self.sources.append(source)
+        if number := self.number_of(source):
+            self.origins[~self.filled()] = number
 
     def add_best(
-        self,
-        source: str,
-        scores: Scores,
-        hidden: SparseRows,
-        hidden_rows: NDArray[np.int32],
-        allowed: NDArray[np.bool_] | None,
+        self, source: str, scores: Scores, barred: Hidden, allowed: NDArray[np.bool_] | None
     ) -> None:
-        """Fill up from the whole catalogue. Query q may not have row `hidden_rows[q]` of `hidden`."""
+        """Fill up from the whole catalogue."""
         self._hand_to(source)
+        hidden, hidden_rows = barred
 
         def blocked() -> NDArray[np.uint8]:
             return np.zeros(hidden.n_columns, np.uint8) if allowed is None else ~allowed * np.uint8(BARRED)
@@ -111,9 +113,9 @@ class Lists:
         def fill(start: int, stop: int, advance: progress.Advance) -> None:
             block, seen = (
                 scores.compute(np.arange(start, stop, dtype=np.int32)),
-                hidden.take(hidden_rows[start:stop]),
+                hidden.take(hidden_rows[start:stop].reshape(-1)),
             )
-            block[seen.columns, seen.entry_rows()] = 0
+            block[seen.columns, seen.entry_rows() // hidden_rows.shape[1]] = 0
             slots, places = np.nonzero(np.arange(self.k) < self.counts[start:stop, None])
             block[self.items[start + slots, places], slots] = 0
             if allowed is not None:

@@ -13,11 +13,11 @@ from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.content_similarity import ContentFit
 from penchant.ranking.fallback import Fallback
+from penchant.ranking.hidden import Hidden
 from penchant.ranking.lists import Lists
+from penchant.ranking.rules import Allowed
 
 Repeats = Literal["exclude", "allow", "only"]
-Allowed = NDArray[np.bool_] | None
-"""Which items, or users, may be listed. None allows all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,26 +27,22 @@ class Ranker:
     fallback: Fallback
     histories: Histories
 
-    def recommend(self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats) -> Lists:
+    def recommend(
+        self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, barred: Hidden | None = None
+    ) -> Lists:
         if repeats == "only":
             histories = queries.own_histories()
             seen = histories.matrix()
-            return self.rank(
-                queries,
-                seen.where(allowed[seen.columns]) if allowed is not None else seen,
-                k,
-                histories.passed_over(),
-            )
+            seen = seen if allowed is None else seen.where(allowed[seen.columns])
+            return self.rank(queries, barred.taken_from(seen) if barred else seen, k, histories.passed_over())
         lists = Lists(len(queries), k)
-        hidden = queries.histories.events
-        hidden_rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
-        lists.add_best(self.model.name, self.fitted.score(queries), hidden, hidden_rows, allowed)
+        rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
+        hidden = Hidden.of(queries.histories.events, rows).plus(barred)
+        lists.add_best(self.model.name, self.fitted.score(queries), hidden, allowed)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
-                hidden, hidden_rows = queries.own_histories().passed_over(), _each(len(queries))
-            lists.add_best(
-                self.fallback.source, self.fallback.popular.score(queries), hidden, hidden_rows, allowed
-            )
+                hidden = Hidden.of(queries.own_histories().passed_over()).plus(barred)
+            lists.add_best(self.fallback.source, self.fallback.popular.score(queries), hidden, allowed)
         return lists
 
     def rank(
@@ -58,7 +54,7 @@ class Ranker:
         lists.add_best_of(self.model.name, candidates.with_values(scores))
         rest = candidates.where(np.isnan(scores))
         if no_filler is not None:
-            rest = rest.where(~np.isin(rest.pair_keys(), no_filler.pair_keys()))
+            rest = Hidden.of(no_filler).taken_from(rest)
         if len(rest.columns):
             lists.add_best_of(
                 self.fallback.source, rest.with_values(self.fallback.popular.items.offsets[rest.columns])
@@ -72,27 +68,27 @@ class Ranker:
         allowed: Allowed,
         content: Callable[[], ContentFit | None],
         described: Features | None = None,
+        barred: Hidden | None = None,
     ) -> Lists:
         """Items like `items` or, where those are all −1, like the rows of `described`.
 
         After the model come the items with the most alike features, if `content` has any, then popularity.
         """
         lists, rows = Lists(len(items), k), np.where(items < 0, items, _each(len(items)))
-        itself = SparseRows.one_each(items, self.histories.n_items)
+        itself = Hidden.of(SparseRows.one_each(items, self.histories.n_items), rows).plus(barred)
         if described is None and (scores := self.fitted.similar(items)) is not None:
-            lists.add_best(self.model.name, scores, itself, rows, allowed)
+            lists.add_best(self.model.name, scores, itself, allowed)
         if not lists.full and (features := content()) is not None:
             source = self.model.name if features is self.fitted else "fallback:content"
             lists.add_best(
                 source,
                 features.similar(items) if described is None else features.similar_to(described),
                 itself,
-                rows,
                 allowed,
             )
         if not lists.full:
             nobody = Queries(self.histories, np.full(len(items), -1, np.int32), stored=True)
-            lists.add_best(self.fallback.source, self.fallback.popular.score(nobody), itself, rows, allowed)
+            lists.add_best(self.fallback.source, self.fallback.popular.score(nobody), itself, allowed)
         return lists
 
     def audience(self, item: int, k: int, allowed: Allowed, repeats: Repeats) -> Lists:

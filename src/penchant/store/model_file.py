@@ -22,6 +22,7 @@ from penchant.data.features import Encoder
 from penchant.data.kinds import Kind
 from penchant.files import PathLike
 from penchant.models.base import Fitted, Model
+from penchant.ranking.exploration import Feedback
 from penchant.ranking.ranker import Ranker, Repeats
 from penchant.store import container
 
@@ -43,6 +44,7 @@ class Contents:
     """As JSON, the arguments of `read` that an update reuses."""
     unfitted_items: NDArray[np.bool_]
     """Those that the last full fit learnt nothing about from the log."""
+    feedback: Feedback | None = None
 
     def is_sound(self) -> bool:
         histories = self.ranker.histories
@@ -61,6 +63,7 @@ class Contents:
             has_columns
             and histories.n_items > 0
             and self.unfitted_items.shape == (histories.n_items,)
+            and (self.feedback is None or self.feedback.suits(histories.n_items))
             and self.ranker.is_sound()
             and all(
                 table.height == count

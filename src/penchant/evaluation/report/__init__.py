@@ -62,6 +62,7 @@ def page(board: "Comparison") -> str:
             plots.trade_off(board, accuracy, f"{name}@{cutoff}")
             for name in ("coverage", "diversity", "novelty")
         ],
+        dial_plots=plots.of_dials(board.dials),
         groups={name: group.to_dicts() for (name,), group in by_group.group_by("group", maintain_order=True)},
         definitions=[METRICS[name] for name in dict.fromkeys(key.partition("@")[0] for key in keys)],
     )

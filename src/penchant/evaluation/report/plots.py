@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
+import polars as pl
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -134,6 +135,31 @@ def trade_off(board: "Comparison", accuracy: str, other: str) -> Plot:
         _name_points(axes, points)
 
     return _plot(f"Against {label_of(other).partition('@')[0].lower()}", draw)
+
+
+def of_dials(table: pl.DataFrame) -> list[Plot]:
+    """For each dial, the change in NDCG against the change in what the dial is for."""
+
+    def curve(dial: str, gain: str) -> Plot:
+        points = table.filter(pl.col(f"{gain}_change").is_finite(), dial=dial)
+        across, up = (points[f"{name}_change"].to_list() for name in (gain, "ndcg"))
+
+        def draw(axes: Axes) -> None:
+            axes.plot(across, up, "o-", color=_MODEL, markersize=3.5, linewidth=1.2)
+            axes.margins(x=0.12, y=0.12)
+            axes.set(xlabel=f"change in {gain}", ylabel="change in NDCG")
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+                axis.set_major_formatter(ticker.PercentFormatter(1))
+            names = [f"{setting:g}" for setting in points["setting"]]
+            _name_points(axes, list(zip(across, up, names, strict=True)))
+
+        return _plot(f"{dial}=", draw)
+
+    return [
+        curve(*pair)
+        for pair in (("diversity", "diversity"), ("novelty", "coverage"), ("explore", "coverage"))
+    ]
 
 
 def _name_points(axes: Axes, points: list[tuple[float, float, str]]) -> None:

@@ -1,0 +1,43 @@
+"""The items that each query may not have."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.data.sparse import SparseRows
+from penchant.kernels.choosing import find_hidden
+
+
+class Hidden(NamedTuple):
+    """Query q may not have what is in any of the rows `rows[q]` of `matrix`. Row −1 is empty."""
+
+    matrix: SparseRows
+    rows: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, matrix: SparseRows, rows: NDArray[np.int32] | None = None) -> "Hidden":
+        """One row for each query: by default, the row of its own number."""
+        return cls(matrix, (np.arange(len(matrix), dtype=np.int32) if rows is None else rows).reshape(-1, 1))
+
+    def plus(self, other: "Hidden | None") -> "Hidden":
+        if other is None:
+            return self
+        (top, mine), (bottom, theirs) = self._compacted(), other._compacted()
+        return Hidden(top.above(bottom), np.hstack([mine, theirs + np.int32(len(top))]))
+
+    def _compacted(self) -> "Hidden":
+        used, positions = np.unique(self.rows, return_inverse=True)
+        return Hidden(self.matrix.take(used), positions.reshape(self.rows.shape).astype(np.int32))
+
+    def taken_from(self, candidates: SparseRows) -> SparseRows:
+        """Each query's row of candidates, without those that it may not have."""
+        found = np.empty(len(candidates.columns), np.uint8)
+
+        def find(start: int, stop: int) -> None:
+            marks = np.zeros(candidates.n_columns, np.uint8)
+            find_hidden(start, stop, *candidates.arrays[:2], self.rows, *self.matrix.arrays[:2], found, marks)
+
+        parallel.run(find, parallel.row_spans(candidates.row_start))
+        return candidates.where(found == 0)
