@@ -27,9 +27,10 @@ if TYPE_CHECKING:
     from penchant.evaluation.comparing import compare as compare
     from penchant.evaluation.evaluating import evaluate as evaluate
     from penchant.evaluation.trade_offs import dials as dials
-    from penchant.fitting import fit as fit
     from penchant.recommender import Recommender as Recommender
     from penchant.recommender import load as load
+    from penchant.tuning.entry import fit as fit
+    from penchant.tuning.entry import tune as tune
 
 __version__ = "0.1.0"
 
@@ -41,11 +42,12 @@ _MEMBERS = {
     "compare": "evaluation.comparing",
     "dials": "evaluation.trade_offs",
     "evaluate": "evaluation.evaluating",
-    "fit": "fitting",
+    "fit": "tuning.entry",
     "load": "recommender",
     "movielens": "data.reading",
     "prepare": "data.preparation",
     "read": "data.reading",
+    "tune": "tuning.entry",
     "write": "data.writing",
 }
 

@@ -1,39 +1,30 @@
-"""`penchant.fit`: from a data set to a recommender."""
+"""From a data set and one model to a recommender."""
 
+import functools
 import json
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+import polars as pl
 
-from penchant import memory, models
+from penchant import memory
 from penchant.data.attributes import aligned
 from penchant.data.dataset import Dataset
-from penchant.data.features import Encoder, features_of
+from penchant.data.features import Encoder, Features, features_of
 from penchant.data.ids import Ids
-from penchant.data.reading import as_dataset
 from penchant.data.table import require_polars_threads
-from penchant.errors import PenchantError, byte_size, quoted
+from penchant.errors import PenchantError, byte_size
 from penchant.models.base import Model
-from penchant.models.given import Given
+from penchant.models.given import Given, Shared
 from penchant.models.shapes import Vectors
-from penchant.options import Seed, checked, public
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker, Repeats
 from penchant.recommender import Recommender
 from penchant.store.model_file import Contents
 
-ModelLike = Model | type[Model] | str
-
-
-def as_model(model: ModelLike) -> Model:
-    """A model from its name, its class, or itself."""
-    chosen = models.named(model) if isinstance(model, str) else model
-    if isinstance(chosen, type) and issubclass(chosen, Model):
-        return chosen()
-    if not isinstance(chosen, Model):
-        raise PenchantError(f"{quoted(model)} is not a model. Give one such as pc.models.ImplicitALS().")
-    return chosen
+MOST_OPERATIONS = 3e11
+"""Past this a model takes minutes, and is fitted only if it is named."""
 
 
 def has_features(data: Dataset, side: Literal["item", "user"] = "item") -> bool:
@@ -48,7 +39,7 @@ def obstacle(model: Model, data: Dataset) -> str | None:
             f"The {model.name} model needs item features, and the data has none. Give a "
             "table with --items (items= in Python)."
         )
-    if not len(data) and model.name != "content":
+    if not len(data) and model.needs_log:
         return f"The {model.name} model needs a log. With items alone, choose content."
     if model.needs_ratings and histories.scale is None:
         return (
@@ -63,61 +54,105 @@ def obstacle(model: Model, data: Dataset) -> str | None:
     return None
 
 
-@public
-def fit(
-    data: Any,
-    model: ModelLike | None = None,
-    *,
+def require_fit(model: Model, data: Dataset) -> None:
+    if reason := obstacle(model, data):
+        raise PenchantError(reason)
+
+
+def suits(model: Model, data: Dataset, repeats: Repeats) -> bool:
+    """Whether the data holds what the model is for, whatever its size."""
+    if model.needs_ratings and data.scale is None:
+        return False
+    if model.needs_features:
+        return has_features(data)
+    if model.is_for_features:
+        return has_features(data, "item") or has_features(data, "user")
+    return repeats != "exclude" or not model.lists_only_repeats
+
+
+def fit_model(
+    data: Dataset,
+    model: Model,
     repeats: Repeats | None = None,
     seed: int = 0,
     start: Recommender | None = None,
 ) -> Recommender:
-    """Fit a model to a data set, or to anything that `read` takes without options.
+    prepared = Prepared.for_model(data, model, seed)
+    vectors = None if start is None else _earlier_vectors(start, model, prepared.data)
+    return Recommender(prepared.contents(model, repeats or model.usual_repeats, vectors))
 
-    Args:
-        model: A model such as `pc.models.ImplicitALS(factors=64)`, or its name. The default is
-            `mf` for ratings, `ials` for implicit feedback, and `content` for items with no log.
-        repeats: The default of the recommender's calls: "exclude", "allow" or "only". Unless given it is
-            "exclude", or "allow" for `buy-again`.
-        seed: The same seed and data give the same model.
-        start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
-            Its model and its `repeats` are then the defaults.
-    """
-    repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed)
-    dataset = as_dataset(data)
-    if start is not None and not isinstance(start, Recommender):
-        raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
-    if model is None:
-        model = start.model if start else "content" if not len(dataset) else "mf" if dataset.scale else "ials"
-    chosen = as_model(model)
-    repeats = repeats or (start.repeats if start else "allow" if chosen.lists_only_repeats else "exclude")
-    if reason := obstacle(chosen, dataset):
-        raise PenchantError(reason)
-    user_encoder = _encoder(dataset, "user") if chosen.reads_user_features else None
-    if (
-        user_encoder and dataset.users is not None
-    ):  # a user who is only in the table is known by their attributes
-        everyone = Ids(dataset.users["user_id"])
-        if (dataset.log.user_ids.index(everyone.values) < 0).any():
-            require_polars_threads()
-            dataset = replace(
-                dataset, log=dataset.log.with_ids(dataset.log.user_ids.joined(everyone), dataset.log.item_ids)
-            )
-    item_encoder = _encoder(dataset, "item") if chosen.uses_features else None
-    if chosen.needs_features and item_encoder is None:
-        raise PenchantError(f"The {chosen.name} model needs item features, and no two items share any.")
-    users, histories = aligned(dataset.users, dataset.log.user_ids, "user_id"), dataset.histories
-    given = Given(
-        seed,
-        features_of(item_encoder, dataset.items),
-        features_of(user_encoder, users),
-        None if start is None else _earlier_vectors(start, chosen, dataset),
-    )
-    ranker = Ranker(chosen, chosen.fit(histories, given), Fallback.fit(histories), histories)
-    learnt = (dataset.kinds("item"), item_encoder, user_encoder, json.dumps(dict(dataset.account.options)))
-    return Recommender(
-        Contents(ranker, users, dataset.items.clone(), repeats, seed, *learnt, chosen.unseen_items(histories))
-    )
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A data set, with what all fits to it have in common."""
+
+    data: Dataset
+    seed: int
+    user_encoder: Encoder | None
+    shared: Shared | None = None
+
+    @classmethod
+    def for_model(cls, data: Dataset, model: Model, seed: int) -> "Prepared":
+        require_fit(model, data)
+        return cls._of(data, seed, model.reads_user_features, None)
+
+    @classmethod
+    def for_search(cls, data: Dataset, seed: int) -> "Prepared":
+        return cls._of(data, seed, True, Shared())
+
+    @classmethod
+    def _of(cls, data: Dataset, seed: int, describes_users: bool, shared: Shared | None) -> "Prepared":
+        encoder = _encoder(data, "user") if describes_users else None
+        if encoder and data.users is not None:  # a user who is only in the table is known by their attributes
+            everyone, log = Ids(data.users["user_id"]), data.log
+            if (log.user_ids.index(everyone.values) < 0).any():
+                require_polars_threads()
+                data = replace(data, log=log.with_ids(log.user_ids.joined(everyone), log.item_ids))
+        return cls(data, seed, encoder, shared)
+
+    @property
+    def seconds_spared(self) -> float:
+        return self.shared.seconds_spared if self.shared else 0.0
+
+    @functools.cached_property
+    def users(self) -> pl.DataFrame:
+        return aligned(self.data.users, self.data.log.user_ids, "user_id")
+
+    @functools.cached_property
+    def user_features(self) -> Features | None:
+        return features_of(self.user_encoder, self.users)
+
+    @functools.cached_property
+    def item_features(self) -> Features | None:
+        return features_of(_encoder(self.data, "item"), self.data.items)
+
+    @functools.cached_property
+    def fallback(self) -> Fallback:
+        return Fallback.fit(self.data.histories)
+
+    def ranker(self, model: Model, start: tuple[Vectors, Vectors] | None = None) -> Ranker:
+        items, histories = self.item_features if model.uses_features else None, self.data.histories
+        if model.needs_features and items is None:
+            raise PenchantError(f"The {model.name} model needs item features, and no two items share any.")
+        given = Given(self.seed, items, self.user_features, start, self.shared)
+        return Ranker(model, model.fit(histories, given), self.fallback, histories)
+
+    def contents(
+        self, model: Model, repeats: Repeats, start: tuple[Vectors, Vectors] | None = None
+    ) -> Contents:
+        data, features = self.data, self.item_features if model.uses_features else None
+        return Contents(
+            self.ranker(model, start),
+            self.users,
+            data.items.clone(),
+            repeats,
+            self.seed,
+            data.kinds("item"),
+            None if features is None else features.encoder,
+            self.user_encoder,
+            json.dumps(dict(data.account.options)),
+            model.unseen_items(data.histories),
+        )
 
 
 def _encoder(data: Dataset, side: Literal["item", "user"]) -> Encoder | None:
@@ -127,7 +162,7 @@ def _encoder(data: Dataset, side: Literal["item", "user"]) -> Encoder | None:
 
 
 def _earlier_vectors(start: Recommender, model: Model, data: Dataset) -> tuple[Vectors, Vectors]:
-    if "factors" not in model.declared() or model.name == "graph":
+    if not model.starts_warm:
         raise PenchantError(f"Only a factor model can start from an earlier one, and {model.name} is none.")
     if start.model.name != model.name:
         raise PenchantError(

@@ -16,7 +16,7 @@ from penchant.data.roles import Column
 from penchant.data.sparse import SparseRows
 from penchant.derived import Derived
 from penchant.errors import PenchantError, listed, quoted, warn
-from penchant.files import PathLike
+from penchant.files import PathLike, write_bytes
 from penchant.models.base import Model
 from penchant.options import Count, checked, public, with_defaults
 from penchant.ranking import frames
@@ -81,6 +81,24 @@ class Recommender:
     def histories(self) -> Histories:
         """Each user's training events, by index."""
         return self._ranker.histories
+
+    @property
+    def leaderboard(self) -> pl.DataFrame | None:
+        """If a search chose the model, its trials: `model, metric, score, seconds, status`."""
+        return None if self._contents.leaderboard is None else self._contents.leaderboard.clone()
+
+    @property
+    def verdict(self) -> str | None:
+        """If a search chose the model, what it chose and how that did."""
+        return self._contents.verdict
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The model, its options and `repeats`, which `fit` takes to fit new data with no search."""
+        return self.model.to_dict() | {"repeats": self.repeats}
+
+    def save_recipe(self, path: PathLike) -> None:
+        write_bytes(path, f"{json.dumps(self.recipe, indent=2)}\n".encode())
 
     @property
     def losses(self) -> list[float]:
@@ -170,7 +188,7 @@ class Recommender:
             frame = self._item_frame(lists, askers if len(some) == len(askers) else askers[part], columns)
             if not explain:
                 return frame
-            reasons = derived.wording.columns(causes_of(self._ranker, some, lists), lists, self.model.name)
+            reasons = derived.wording.columns(causes_of(self._ranker, some, lists), lists, self.model.source)
             return frame.hstack(reasons, in_place=True)
 
         return _in_batches(len(askers), shape.depth(k) // 4 + k if shape else k, frame_of)

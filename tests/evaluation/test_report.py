@@ -37,7 +37,7 @@ def test_the_report_opens_offline_with_no_errors_and_text_stays_text(browser, bo
     page.goto(path.as_uri())
     assert (complaints, [url for url in requests if not url.startswith("data:")]) == ([], [path.as_uri()])
     assert page.locator("script").count() == 0
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 10
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     shown = page.inner_text("body")
     for stated in (

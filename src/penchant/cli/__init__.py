@@ -13,15 +13,16 @@ from cyclopts import App, CycloptsError, Parameter
 
 import penchant
 from penchant import progress
-from penchant.cli.terminal import Terminal
 from penchant.errors import PenchantError, PenchantWarning
+from penchant.terminal import Terminal
 
 _COMMANDS = {
     "demo": "See Penchant work on a simulated shop.",
     "inspect": "Show how a file is read, and what is in it.",
     "prepare": "Write a log in clean form, filtered and normalised.",
     "split": "Cut a log into a training part and a test part.",
-    "fit": "Fit a model to a file of ratings, purchases or clicks.",
+    "fit": "Find the best recommender for a file of ratings, purchases or clicks.",
+    "tune": "Search one model's settings, and fit the best.",
     "recommend": "List the best items for some users, all users, or a visitor.",
     "predict": "Predict a rating or a score for each (user, item) pair.",
     "rank": "Put your own candidates in one user's order.",

@@ -206,6 +206,24 @@ class Splitting:
         return parts if isinstance(parts, list) else [parts]
 
 
+@Parameter(name="*", group="Searching")
+@dataclass(frozen=True, kw_only=True)
+class Searching:
+    budget: float | None = None
+    """Seconds for the search and the last fit. The default follows the size of the data."""
+    trials: int | None = None
+    """In place of a budget, how many settings to try after each model's own. The run then repeats."""
+    metric: str | None = None
+    """What to aim at: ndcg@20 by default, or such as recall@50 or rmse."""
+    validation: Literal["time", "random"] | None = None
+    """What to hold back. The default is the latest period where there are times."""
+    save_recipe: Path | None = None
+    """Also write the choice as JSON, for fit --recipe."""
+
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "save_recipe"}
+
+
 def _assignments(option: str, entries: list[str]) -> dict[str, str]:
     """NAME=VALUE entries, apart or joined by commas."""
     parts = [part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])]

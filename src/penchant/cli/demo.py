@@ -34,7 +34,7 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> Non
         f"{shop.customers.height:,} customers. None of it is real.\n"
         "Each customer has two tastes. The model is not told them: it sees only who bought what."
     )
-    recommender = pc.fit(pc.read(shop.orders, items=shop.products, users=shop.customers))
+    recommender = pc.fit(pc.read(shop.orders, items=shop.products, users=shop.customers), "ials")
 
     for customer, taste, second_taste in shop.customers.head(2).iter_rows():
         bought = recommender.history(customer, columns="title")["title"].unique(maintain_order=True)

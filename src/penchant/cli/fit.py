@@ -1,52 +1,87 @@
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from penchant import progress
-from penchant.cli.arguments import MaybeData, Reading, Settings, chosen_model, parsed_settings
+from penchant.cli.arguments import MaybeData, Reading, Searching, Settings, chosen_model, parsed_settings
 from penchant.errors import PenchantError
 from penchant.files import writable_path
+
+if TYPE_CHECKING:
+    from penchant import Dataset, Recommender
+
+ModelOutput = Annotated[Path, Parameter(alias="-o", help="The model file to write.")]
+TunedFor = Annotated[
+    Literal["exclude", "allow", "only"] | None,
+    Parameter(help="What lists do with items that a user already has: exclude them, except under buy-again."),
+]
 
 
 def fit(
     data: MaybeData = None,
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: ModelOutput,
     model: str | None = None,
     settings: Annotated[Settings, Parameter(name="--set")] = None,
-    repeats: Literal["exclude", "allow", "only"] | None = None,
+    recipe: Path | None = None,
+    repeats: TunedFor = None,
     seed: int = 0,
     start: Path | None = None,
+    searching: Searching = Searching(),
     reading: Reading = Reading(),
 ) -> None:
-    """Fit a model to a file of ratings, purchases or clicks.
+    """Find the best recommender for a file of ratings, purchases or clicks, or fit the one you name.
 
     Args:
-        output: The model file to write.
-        model: One of those that penchant models lists. The default is mf for ratings, otherwise ials.
+        model: One of those that penchant models lists. With none, models are picked, tuned and blended.
         settings: The model's options, such as factors=64.
-        repeats: What lists do by default with items that a user already has: exclude them, unless
-            the model is buy-again.
-        seed: The same seed and data give the same model.
+        recipe: The choice of an earlier search, to fit again with no search.
+        seed: The same seed and data give the same model, unless a budget cuts a search short.
         start: An earlier factor model, whose vectors this fit starts from. Its options are the defaults.
     """
     import penchant as pc
 
-    reading.protect([data], writable_path(output))
     earlier, chosen = None if start is None else pc.load(start), None
-    if earlier and model in (None, earlier.model.name):
+    if earlier and not recipe and model in (None, earlier.model.name):
         chosen = replace(earlier.model, **parsed_settings(settings))
     elif model is not None:
         chosen = chosen_model(model, settings)
     elif settings:
         raise PenchantError("--set needs a model to set. Name one with --model.")
+    reading.protect([str(recipe or "")], writable_path(output))
+    options: dict[str, Any] = searching.options() | {
+        "recipe": recipe,
+        "repeats": repeats,
+        "seed": seed,
+        "start": earlier,
+    }
+    fit_and_save(lambda dataset: pc.fit(dataset, chosen, **options), data, output, searching, reading)
+
+
+def fit_and_save(
+    fitting: "Callable[[Dataset], Recommender]",
+    data: str | None,
+    output: Path,
+    searching: Searching,
+    reading: Reading,
+) -> None:
+    targets = [writable_path(path) for path in (output, searching.save_recipe) if path]
+    if len(set(targets)) < len(targets):
+        raise PenchantError("The model and the recipe need a file each. Name two.")
+    for target in targets:
+        reading.protect([data], target)
     dataset = reading.read(data)
     started = time.perf_counter()
-    recommender = pc.fit(dataset, chosen, repeats=repeats, seed=seed, start=earlier)
+    recommender = fitting(dataset)
     seconds = time.perf_counter() - started
     recommender.save(output)
-    progress.note(f"Fitted {recommender.model.name} in {seconds:.1f} s, and saved it as {output}.")
+    if searching.save_recipe:
+        recommender.save_recipe(searching.save_recipe)
+    for line in (recommender.verdict or "").splitlines():
+        progress.note(line)
+    progress.note(f"Fitted {recommender.model.source} in {seconds:.1f} s, and saved it as {output}.")

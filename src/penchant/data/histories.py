@@ -135,6 +135,12 @@ class Histories:
         return int(self.times.max())
 
     @functools.cached_property
+    def span(self) -> int:
+        """From the first event to the last, in nanoseconds."""
+        assert self.times is not None
+        return self.last_time - int(self.times.min())
+
+    @functools.cached_property
     def typical_weight(self) -> float:
         """The median weight of the events that have any, from an even sample of them."""
         sample = self.events.values[:: len(self.events.values) // 10_000 + 1]

@@ -24,8 +24,8 @@ from penchant.evaluation.split import Split
 from penchant.evaluation.trade_offs import Turned
 from penchant.evaluation.training import Training
 from penchant.evaluation.truth import Truth
-from penchant.fitting import ModelLike, as_model, fit, has_features, obstacle
-from penchant.models import REGISTRY, Model, Popular
+from penchant.fitting import MOST_OPERATIONS, fit_model, obstacle, suits
+from penchant.models import REGISTRY, Blend, Model, ModelLike, Popular, as_model
 from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
 from penchant.recommender import Recommender
@@ -44,7 +44,6 @@ _MEASURES_OF_ACCURACY = {
     *definitions.VARIANTS,
 }
 _WARM_UP_ROWS = 300
-_MOST_OPERATIONS = 3e11
 
 
 @public
@@ -137,14 +136,14 @@ def _run(
     """The result, the seconds to fit and to list, the lists, and the recommender."""
     few = train.take(np.arange(len(train)) < _WARM_UP_ROWS)
     with contextlib.suppress(PenchantError):  # this only loads the kernels, so that they are not timed
-        fit(
+        fit_model(
             replace(few, catalogue=replace(few.catalogue, table=None), users=None).take(
                 np.ones(len(few), bool)
             ),
             model,
         ).recommend()
     started = time.perf_counter()
-    recommender = fit(train, model, repeats=truth.repeats, seed=seed)
+    recommender = fit_model(train, model, truth.repeats, seed)
     fitted = time.perf_counter()
     lists = lists_of(recommender, truth, measures)
     listed = time.perf_counter()
@@ -197,12 +196,6 @@ def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> lis
     return split.k_fold(whole, folds, seed=seed)
 
 
-def _adds_anything(model: Model, train: Dataset, repeats: Repeats) -> bool:
-    if model.name == "hybrid":
-        return has_features(train, "item") or has_features(train, "user")
-    return repeats != "exclude" or not model.lists_only_repeats
-
-
 def _contenders(
     models: Any, train: Dataset, repeats: Repeats
 ) -> tuple[dict[str, Model], list[str], list[str]]:
@@ -218,7 +211,7 @@ def _contenders(
         labelled = [(str(label), as_model(model)) for label, model in models.items()]
     else:
         given = (
-            REGISTRY
+            [name for name in REGISTRY if name != Blend.name]
             if models is None
             else [models]
             if isinstance(models, str) or not isinstance(models, Iterable)
@@ -235,14 +228,14 @@ def _contenders(
         if reason := obstacle(model, train):
             if models is not None:
                 raise PenchantError(reason)
-            if (train.scale or not model.needs_ratings) and (has_features(train) or not model.needs_features):
+            if suits(model, train, repeats):
                 notes.append(f"Left out {label}: {reason}")
-        elif models is None and model.operations(train.histories) > _MOST_OPERATIONS:
+        elif models is None and model.operations(train.histories) > MOST_OPERATIONS:
             notes.append(
                 f"Left out {label}, which would take minutes or more on data of this "
                 "size. Name it to include it."
             )
-        elif models is not None or _adds_anything(model, train, repeats):
+        elif models is not None or suits(model, train, repeats):
             contenders[label] = model
             if model.lists_only_repeats and repeats == "exclude":
                 notes.append(

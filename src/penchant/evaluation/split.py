@@ -43,8 +43,7 @@ def random(data: Any, test: float = 0.2, *, seed: int = 0, by_pair: bool = True)
     so that the test part holds repeats of training events.
     """
     data, test = as_dataset(data), checked("test", test, _Share)
-    places, count = _shuffled_pairs(data, seed, by_pair)
-    return _split(data, places < _how_many(test, count), f"at random, {test:.0%} for testing")
+    return cut(data, random_rows(data, test, seed, by_pair), f"at random, {test:.0%} for testing")
 
 
 @public
@@ -52,7 +51,7 @@ def k_fold(data: Any, k: int = 5, *, seed: int = 0, by_pair: bool = True) -> lis
     """`k` random splits whose test parts together hold each row once."""
     data, k = as_dataset(data), checked("k", k, Annotated[int, Meta(ge=2, le=100)])
     fold = _shuffled_pairs(data, seed, by_pair)[0] % k
-    return [_split(data, fold == number, f"at random, fold {number + 1} of {k}") for number in range(k)]
+    return [cut(data, fold == number, f"at random, fold {number + 1} of {k}") for number in range(k)]
 
 
 @public
@@ -63,7 +62,7 @@ def by_time(data: Any, test: float | str | date | timedelta = 0.2) -> Split:
     """
     data = as_dataset(data)
     start = _start_of_test(times_of(data), test)
-    return _split(data, times_of(data) >= start, f"by time, testing from {as_datetime(start):%Y-%m-%d %H:%M}")
+    return cut(data, times_of(data) >= start, f"by time, testing from {as_datetime(start):%Y-%m-%d %H:%M}")
 
 
 @public
@@ -81,7 +80,7 @@ def leave_last(data: Any, n: int = 1) -> Split:
     data, n = as_dataset(data), checked("n", n, Count)
     log = data.log
     place, size = _places_in_history(log.users, _ranks(log.times, len(log)), data.n_users)
-    return _split(data, place >= np.maximum(size - min(n, len(log)), 1), f"each user's last {n} for testing")
+    return cut(data, place >= np.maximum(size - min(n, len(log)), 1), f"each user's last {n} for testing")
 
 
 @public
@@ -89,11 +88,11 @@ def cold_users(data: Any, test: float = 0.2, *, known: int = 0, seed: int = 0) -
     """A random share of the users for testing, apart from each one's first `known` rows."""
     data, test, known = as_dataset(data), checked("test", test, _Share), checked("known", known, Seed)
     log = data.log
-    held = _some_of(log.users, data.n_users, test, seed)
+    held = rows_of_some(log.users, data.n_users, test, seed)
     if known:
         order = _shuffled_pairs(data, seed, True)[0] if log.times is None else _ranks(log.times, len(log))
         held &= _places_in_history(log.users, order, data.n_users)[0] >= known
-    return _split(
+    return cut(
         data, held, f"{test:.0%} of users for testing" + f", with {known} of their rows known" * bool(known)
     )
 
@@ -103,12 +102,12 @@ def cold_items(data: Any, test: float = 0.2, *, seed: int = 0) -> Split:
     """A random share of the items for testing. They stay in the training catalogue, with no rows."""
     data, test = as_dataset(data), checked("test", test, _Share)
     described = replace(data, catalogue=replace(data.catalogue, table=data.items))
-    return _split(
-        described, _some_of(data.log.items, data.n_items, test, seed), f"{test:.0%} of items for testing"
+    return cut(
+        described, rows_of_some(data.log.items, data.n_items, test, seed), f"{test:.0%} of items for testing"
     )
 
 
-def _split(data: Dataset, held: NDArray[np.bool_], how: str) -> Split:
+def cut(data: Dataset, held: NDArray[np.bool_], how: str) -> Split:
     if held.all() or not held.any():
         raise PenchantError(
             f"Splitting {len(data):,} rows ({how}) leaves none to {'train' if held.any() else 'test'} on."
@@ -120,6 +119,11 @@ def _split(data: Dataset, held: NDArray[np.bool_], how: str) -> Split:
             replace(data, account=account.dropping("in the other part", np.count_nonzero(~rows))).take(rows)
         )
     return Split(*parts)
+
+
+def random_rows(data: Dataset, share: float, seed: int, by_pair: bool) -> NDArray[np.bool_]:
+    places, count = _shuffled_pairs(data, seed, by_pair)
+    return places < _how_many(share, count)
 
 
 def _how_many(share: float, count: int) -> int:
@@ -146,7 +150,7 @@ def _shuffled_pairs(data: Dataset, seed: int, by_pair: bool) -> tuple[NDArray[np
     return places, len(shuffle)
 
 
-def _some_of(indices: NDArray[np.int32], size: int, share: float, seed: int) -> NDArray[np.bool_]:
+def rows_of_some(indices: NDArray[np.int32], size: int, share: float, seed: int) -> NDArray[np.bool_]:
     """Which rows belong to a random share of the users, or items, that have any."""
     present = np.flatnonzero(count_each(indices, size))
     chosen = np.zeros(size, bool)

@@ -8,6 +8,7 @@ references, which threads that share an array would fight over.
 import contextlib
 import functools
 import inspect
+import time
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
@@ -15,6 +16,7 @@ from typing import Annotated, Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -61,6 +63,15 @@ class _AnnounceCompiling(event.Listener):  # type: ignore[misc]
         pass
 
 
+_compile_times: list[float] = []
+_compiling = global_compiler_lock  # Numba's own, so that threads which wait their turn are not timed
+
+
+def seconds_compiling() -> float:
+    """So far in this process. Loading a kernel from the cache does not count."""
+    return sum(_compile_times)
+
+
 def _compile(function: Callable[..., Any], reorder: bool) -> Any:
     declared = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
     signature = tuple(_SCALARS.get(kind) or typing.get_args(kind)[1] for kind in declared)
@@ -74,8 +85,11 @@ def _compile(function: Callable[..., Any], reorder: bool) -> Any:
     )
     with contextlib.suppress(RuntimeError):  # nowhere is writable: compile in each process
         dispatcher.enable_caching()
-    with event.install_listener("numba:compile", _AnnounceCompiling()):
+    with _compiling, event.install_listener("numba:compile", _AnnounceCompiling()):
+        started = time.perf_counter()
         dispatcher.compile(signature)
+        if dispatcher.stats.cache_misses:
+            _compile_times.append(time.perf_counter() - started)
     dispatcher.disable_compile()
     return dispatcher
 

@@ -62,7 +62,7 @@ def _add_four(
 
 
 @helper
-def _add_row(
+def add_row(
     start: Integer,
     stop: Integer,
     middles: Indices,
@@ -207,7 +207,7 @@ def top_of_sparse_products(
             _correlate_row(start, end, middles, weights, right_start, columns, values, shrinkage, sums)
             terms = sums.shape[1]
         else:
-            terms = _add_row(
+            terms = add_row(
                 start, end, middles, weights, right_start, columns, values, dense_rows, dense, sums
             )
 
@@ -261,7 +261,7 @@ def pick_from_products(
     for pair in range(first, stop):
         row = rows[pair]
         if pair == first or row != rows[pair - 1]:
-            _add_row(
+            add_row(
                 left_start[row],
                 left_start[row + 1],
                 middles,

@@ -50,7 +50,7 @@ def _norm(factors: Matrix, row: int) -> float:
 
 
 @helper
-def _score_panel(
+def score_panel(
     panels: Matrix, panel: int, factors: Matrix, row0: int, row1: int, row2: int, row3: int, sums: OutMatrix
 ) -> None:
     """Put four queries' scores for one panel's items in the first four rows of `sums`."""
@@ -159,7 +159,7 @@ def top_of_products(
                 hopeful |= ceiling >= score_of(heaps[np.uint64(slot * k)])
             if not hopeful:
                 break
-            _score_panel(panels, panel, factors, row0, row1, row2, row3, sums)
+            score_panel(panels, panel, factors, row0, row1, row2, row3, sums)
             for slot in range(slots):
                 room = k - counts[np.uint64(heaps[np.uint64(tile + slot)])]
                 _offer(sums, slot, panel_items, panel, blocked, heaps, slot * k, room)

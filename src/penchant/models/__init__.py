@@ -1,9 +1,13 @@
 """The models. Adding one takes a file, and its place in the lists here."""
 
-from penchant.errors import no_such
+from collections.abc import Mapping
+from typing import Any
+
+from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Model
 from penchant.models.bayesian_mf import BayesianMF
 from penchant.models.bias import Bias
+from penchant.models.blend import Blend
 from penchant.models.bpr import BPR
 from penchant.models.buy_again import BuyAgain
 from penchant.models.content_regression import ContentRegression
@@ -34,14 +38,14 @@ _MODELS = (
     ContentRegression,
     ContentSimilarity,
     Hybrid,
+    Blend,
 )
 REGISTRY: dict[str, type[Model]] = {model.name: model for model in _MODELS}
 
 __all__ = [
-    "BPR", "EASE", "REGISTRY", "BayesianMF", "Bias", "BuyAgain", "ContentRegression", "ContentSimilarity",
-    "GraphFilter", "Hybrid", "ImplicitALS",
-
-    "ItemKNN", "MatrixFactorization", "Model", "Popular", "RP3Beta", "UserKNN", "named",
+    "BPR", "EASE", "REGISTRY", "BayesianMF", "Bias", "Blend", "BuyAgain", "ContentRegression",
+    "ContentSimilarity", "GraphFilter", "Hybrid", "ImplicitALS", "ItemKNN", "MatrixFactorization", "Model",
+    "Popular", "RP3Beta", "UserKNN", "as_model", "named",
 ]  # fmt: skip
 
 
@@ -50,3 +54,20 @@ def named(name: str) -> type[Model]:
     if name.lower() not in REGISTRY:
         raise no_such("model", name, REGISTRY)
     return REGISTRY[name.lower()]
+
+
+ModelLike = Model | type[Model] | str | Mapping[str, Any]
+
+
+def as_model(model: ModelLike) -> Model:
+    """A model from its name, its class, what `Model.to_dict` gives, or itself."""
+    if isinstance(model, Mapping) and "model" in model:
+        return named(str(model["model"]))(
+            **{str(name): value for name, value in model.items() if name != "model"}
+        )
+    chosen = named(model) if isinstance(model, str) else model
+    if isinstance(chosen, type) and issubclass(chosen, Model):
+        return chosen()
+    if not isinstance(chosen, Model):
+        raise PenchantError(f"{quoted(model)} is not a model. Give one such as pc.models.ImplicitALS().")
+    return chosen

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from penchant.data.histories import Histories
 from penchant.errors import PenchantError, no_such
 from penchant.models.given import Change, Given
 from penchant.models.shares import Explanation, Listed
+from penchant.models.space import Space
 from penchant.options import checked
 
 if TYPE_CHECKING:
@@ -116,6 +117,15 @@ class Model(ABC):
     needs_features: ClassVar[bool] = False
     reads_user_features: ClassVar[bool] = False
     lists_only_repeats: ClassVar[bool] = False
+    starts_warm: ClassVar[bool] = False
+    """Whether a fit can start from an earlier one's vectors."""
+    needs_log: ClassVar[bool] = True
+    is_for_features: ClassVar[bool] = False
+    """Whether, with no features, it would only repeat another model."""
+    ranking_turn: ClassVar[int | None] = None
+    """When a search for lists tries it: the cheap and the likely first. None is never."""
+    rating_turn: ClassVar[int | None] = None
+    """The same, in a search for predictions."""
     lighter: ClassVar[str] = "Use fewer factors, or drop rare users and items."
     """What to do when the model does not fit in memory."""
 
@@ -145,6 +155,23 @@ class Model(ABC):
     def needs_ratings(self) -> bool:
         return False
 
+    @property
+    def usual_repeats(self) -> Literal["allow", "exclude"]:
+        return "allow" if self.lists_only_repeats else "exclude"
+
+    @property
+    def source(self) -> str:
+        """What the `source` column calls this model's rows."""
+        return self.name
+
+    @property
+    def prediction_source(self) -> str:
+        return self.name
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        """The options that a search varies, each drawn from the range in which it is worth trying."""
+        return {}
+
     def memory(self, histories: Histories) -> int:
         """Roughly the bytes that fitting takes, beyond the data and a few copies of it."""
         return 0
@@ -162,6 +189,16 @@ class Model(ABC):
         fields = [field for field in dataclasses.fields(self) if getattr(self, field.name) != field.default]
         options = ",".join(f"{field.name}={getattr(self, field.name)}".removesuffix(".0") for field in fields)
         return f"{self.name}:{options}" if options else self.name
+
+    def to_dict(self) -> dict[str, Any]:
+        """The name, as `model`, and every option, in JSON's types. `as_model` takes it back."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return list(map(plain, value))
+            return value.to_dict() if isinstance(value, Model) else value
+
+        return {"model": self.name} | {name: plain(getattr(self, name)) for name in self.declared()}
 
     @abstractmethod
     def fit(self, histories: Histories, given: Given) -> Fitted: ...

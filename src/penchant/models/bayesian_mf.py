@@ -11,7 +11,7 @@ Koren, "On the Difficulty of Evaluating Baselines" (2019).
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from msgspec import Meta
@@ -32,6 +32,7 @@ from penchant.models.factors import FactorFit, Factors, factor_bytes, of_items, 
 from penchant.models.given import Change, Given
 from penchant.models.priors import Prior, Regression, draw_precision
 from penchant.models.shapes import Products, Vectors
+from penchant.models.space import Space
 from penchant.options import Count
 
 _BURN_IN = 0.2
@@ -42,6 +43,8 @@ class BayesianMF(Model):
     """The most accurate ratings, each with its uncertainty."""
 
     name = "bayes-mf"
+    rating_turn = 2
+    starts_warm = True
     needs_ratings = predicts_ratings = reads_times = uses_features = reads_user_features = True
 
     factors: Factors = 48
@@ -52,6 +55,9 @@ class BayesianMF(Model):
 
     def operations(self, histories: Histories) -> float:
         return 3.0 * len(histories.events.values) * self.factors * self.iterations
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return {"factors": space.step("factors", [16, 32, 48, 64, 96])}
 
     def fit(self, histories: Histories, given: Given) -> "BayesianFit":
         rng = np.random.default_rng(given.seed)

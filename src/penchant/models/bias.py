@@ -8,7 +8,7 @@ Koren, "Factor in the Neighbors" (2010), section 2.1.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -22,6 +22,7 @@ from penchant.models.base import Model
 from penchant.models.factors import FactorFit
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
+from penchant.models.space import Space
 from penchant.options import Count, NonNegative
 
 Damping = Annotated[
@@ -34,10 +35,14 @@ class Bias(Model):
     """The mean rating, plus a bias for the user and one for the item."""
 
     name = "bias"
+    rating_turn = 0
     needs_ratings = predicts_ratings = True
 
     damping: Damping = 3.0
     iterations: Annotated[Count, Meta(description="The most sweeps over the ratings.")] = 50
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return {"damping": space.scale("damping", 0.5, 50)}
 
     def fit(self, histories: Histories, given: Given) -> "BiasFit":
         ratings = histories.events

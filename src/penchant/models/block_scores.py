@@ -20,6 +20,12 @@ class Blocks:
     of_item: Callable[[int], NDArray[np.float32]]
     """Every query's score for one item, which is far cheaper than all their blocks."""
 
+    def add_to(
+        self, totals: NDArray[np.float32], positions: NDArray[np.int32], weights: NDArray[np.float32]
+    ) -> None:
+        block = self.compute(positions)[:, : len(positions)]
+        totals[:, : len(block)] += (np.maximum(block, 0) * weights).T
+
     def at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]:
         """The score of each (query, item) pair, or NaN where it is not above 0."""
         scores, order = np.zeros(len(items), np.float32), sorted_pairs(positions, items)

@@ -29,6 +29,7 @@ from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.factors import FactorFit, Factors, factor_bytes, require_finite
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
+from penchant.models.space import Space
 from penchant.options import Count, NonNegative
 
 Pairs = tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]]
@@ -46,6 +47,8 @@ class BPR(RankingModel):
     """Factors trained to order pairs of items."""
 
     name = "bpr"
+    ranking_turn = 10
+    starts_warm = True
 
     factors: Factors = 64
     iterations: Annotated[Count, Meta(description="Passes over the liked pairs.")] = 60
@@ -57,6 +60,14 @@ class BPR(RankingModel):
 
     def memory(self, histories: Histories) -> int:
         return 2 * factor_bytes(histories, self.factors)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return super().varied(space) | {
+            "factors": space.step("factors", [32, 64, 128, 192]),
+            "learning_rate": space.scale("learning_rate", 0.03, 0.2),
+            "regularization": space.scale("regularization", 0.005, 0.08),
+            "negatives": space.step("negatives", [1, 3, 6, 12]),
+        }
 
     def fit(self, histories: Histories, given: Given) -> "PairwiseFit":
         evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)

@@ -5,6 +5,7 @@ and among equals the more popular item comes first. It lists only repeats, so us
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
@@ -12,6 +13,7 @@ from penchant.models.base import Fitted, Model, Queries
 from penchant.models.evidence import Evidence, HalfLife
 from penchant.models.given import Given
 from penchant.models.shares import Explanation, Listed
+from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts
 
 _TIE_BREAK = 1e-3
@@ -22,9 +24,13 @@ class BuyAgain(Model):
     """The user's own frequent and recent items."""
 
     name = "buy-again"
+    ranking_turn = 1
     lists_only_repeats = True
 
     half_life: HalfLife = "auto"
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return {"half_life": space.half_life(7, 2)}
 
     def fit(self, histories: Histories, given: Given) -> "BuyAgainFit":
         popularity = histories.likes.column_counts / histories.n_users

@@ -7,7 +7,7 @@ one half-step of ALS, with the features as the fixed side.
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -24,6 +24,7 @@ from penchant.models.factors import FactorFit, factor_bytes
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
 from penchant.models.shares import Explanation, Listed, Shares
+from penchant.models.space import Space
 from penchant.options import Count, NonNegative
 
 
@@ -39,6 +40,9 @@ class ContentRegression(Model):
 
     def memory(self, histories: Histories) -> int:
         return 3 * factor_bytes(histories, self.terms)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return {"regularization": space.scale("regularization", 0.1, 300)}
 
     def fit(self, histories: Histories, given: Given) -> "RegressionFit":
         assert given.items is not None

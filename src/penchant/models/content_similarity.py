@@ -27,6 +27,8 @@ class ContentSimilarity(RankingModel):
     """Items with features like those that the user liked."""
 
     name = "content"
+    ranking_turn = 4
+    needs_log = False
     uses_features = needs_features = True
 
     def fit(self, histories: Histories, given: Given) -> "ContentFit":

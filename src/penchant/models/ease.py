@@ -7,8 +7,8 @@ Steck, "Embarrassingly Shallow Autoencoders for Sparse Data" (2019). The penalty
 is the dropout of his "Autoencoders that don't overfit towards the Identity" (2020).
 """
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -22,9 +22,11 @@ from penchant.kernels.sparse_products import add_upper_gram
 from penchant.models.evidence import RankingModel
 from penchant.models.given import Given
 from penchant.models.item_weights import ItemWeightsFit
+from penchant.models.space import Space, rounded
 from penchant.options import Count, NonNegative
 
 _ROWS_PER_CHUNK = 128
+_MOST_SHARED_ITEMS = 6_000  # beyond, the inverse takes far longer than the Gram matrix
 _LEAST_PENALTY = 1e-5  # of each diagonal entry, which keeps a singular matrix invertible in float32
 
 
@@ -33,6 +35,7 @@ class EASE(RankingModel):
     """A linear model from each item to every other."""
 
     name = "ease"
+    ranking_turn = 5
     lighter = (
         "Drop rare items with prepare's min_item, or choose graph, rp3beta or ials, which need far less."
     )
@@ -62,6 +65,16 @@ class EASE(RankingModel):
             float(np.count_nonzero(histories.likes.column_counts)) ** 3 / 64
         )  # dense algebra is that much faster
 
+    def varied(self, space: Space) -> dict[str, Any]:
+        options = super().varied(space)
+        likes = replace(self, **options).evidence(space.histories).likes(space.histories)
+        usual = _default_strength(likes, likes.with_values(likes.values**2).column_sums())
+        return options | {
+            "regularization": rounded(usual * space.scale("regularization", 0.1, 5)),
+            "user_damping": space.step("user_damping", [0, 0.25, 0.5, 0.75, 1]),
+            "popularity_penalty": space.scale("popularity_penalty", 0.1, 5),
+        }
+
     def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
         evidence = self.evidence(histories)
         likes = evidence.likes(histories)
@@ -71,21 +84,24 @@ class EASE(RankingModel):
             return ItemWeightsFit(SparseRows(starts_of(counts), used, likes.values, len(counts)), evidence)
         renumbered = (np.cumsum(likes.column_counts > 0, dtype=np.int32) - 1)[likes.columns]
         with progress.task("Fitting ease"):
-            inverse = self._inverse(SparseRows(likes.row_start, renumbered, likes.values, len(used)))
+            likes = SparseRows(likes.row_start, renumbered, likes.values, len(used))
+            if given.shared is None or len(used) > _MOST_SHARED_ITEMS:
+                gram = self._gram(likes)
+            else:
+                gram = given.once((self.name, evidence, self.user_damping), lambda: self._gram(likes)).copy()
+            inverse = self._inverse(likes, gram)
             chunks = parallel.run(
                 _largest_weights,
                 parallel.spans(len(used), _ROWS_PER_CHUNK),
                 inverse,
                 self.neighbors or len(used),
             )
-        del inverse
+        del inverse, gram
         counts[used], columns, values = map(np.concatenate, zip(*chunks, strict=True))
         return ItemWeightsFit(SparseRows(starts_of(counts), used[columns], values, len(counts)), evidence)
 
-    def _inverse(self, likes: SparseRows) -> NDArray[np.float32]:
-        """The upper triangle of P, computed in the Gram matrix's own memory."""
-        from scipy.linalg import lapack
-
+    def _gram(self, likes: SparseRows) -> NDArray[np.float32]:
+        """The upper triangle of Xᵀ W X."""
         user_weights = (np.maximum(likes.row_counts, 1) / likes.typical_count) ** -self.user_damping
         by_item = likes.transposed().scaled(columns=user_weights)
         gram = np.zeros((likes.n_columns, likes.n_columns), np.float32)
@@ -102,6 +118,12 @@ class EASE(RankingModel):
                 gram,
             ),
         )
+        return gram
+
+    def _inverse(self, likes: SparseRows, gram: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The upper triangle of P, computed in the Gram matrix's own memory."""
+        from scipy.linalg import lapack
+
         popularity = gram.diagonal().astype(np.float64)
         strength = (
             _default_strength(likes, popularity) if self.regularization is None else self.regularization

@@ -4,7 +4,7 @@ Written once for every ranking model, and applied alike to the training events a
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -15,6 +15,7 @@ from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Model, Queries
+from penchant.models.space import Space
 
 HalfLife = Annotated[
     str | float | None,
@@ -45,8 +46,7 @@ class Recency:
                 "half_life needs times, and this data has none. Name the column with --time-col "
                 "(time= in Python), or leave half_life out."
             )
-        span = histories.last_time - int(histories.times.min())
-        length = max(span / 10, 1) if half_life == "auto" else nanoseconds(half_life, "half_life")
+        length = max(histories.span / 10, 1) if half_life == "auto" else nanoseconds(half_life, "half_life")
         return cls(float(length), histories.last_time)
 
     def of_events(self, histories: Histories) -> NDArray[np.float32]:
@@ -110,3 +110,7 @@ class RankingModel(Model):
 
     def evidence(self, histories: Histories) -> Evidence:
         return Evidence.of(histories, self.weighting, self.half_life)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        weightings = ["binary"] if space.histories.likes.is_binary else ["binary", "log"]
+        return {"half_life": space.half_life(), "weighting": space.step("weighting", weightings)}

@@ -1,7 +1,9 @@
 """What a fit, or an update, is given besides the histories."""
 
+import time
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,30 @@ if TYPE_CHECKING:
     from penchant.models.bias import BiasFit
     from penchant.models.shapes import Vectors
 
+T = TypeVar("T")
+
+_MOST_SHARED = 6
+
+
+class Shared:
+    """Work that the fits of one search, to the same histories, have in common."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, tuple[Any, float]] = {}
+        self.seconds_spared = 0.0
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key in self._kept:
+            value, seconds = self._kept.pop(key)
+            self.seconds_spared += seconds
+        else:
+            started = time.perf_counter()
+            value, seconds = compute(), time.perf_counter() - started
+        self._kept[key] = value, seconds
+        if len(self._kept) > _MOST_SHARED:
+            del self._kept[next(iter(self._kept))]
+        return value
+
 
 @dataclass(frozen=True, eq=False)
 class Given:
@@ -23,6 +49,10 @@ class Given:
     users: Features | None = None
     start: "tuple[Vectors, Vectors] | None" = None
     """An earlier model's vectors for these users and items."""
+    shared: Shared | None = None
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        return compute() if self.shared is None else self.shared.once(key, compute)
 
     def warm(
         self,

@@ -14,7 +14,7 @@ Process Models" (2023); Kim et al., "Graph Spectral Filtering with Chebyshev Int
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.factors import factor_bytes
 from penchant.models.given import Change, Given
 from penchant.models.shares import Explanation, Listed, Shares
+from penchant.models.space import Space
 from penchant.models.spectral import Gram, Matrix
 from penchant.options import NonNegative
 
@@ -43,6 +44,7 @@ class GraphFilter(RankingModel):
     """A history smoothed over the graph of users and items."""
 
     name = "graph"
+    ranking_turn = 6
 
     sharpening: Annotated[
         float, Meta(ge=0, le=1_000, description="How much fine structure counts beside broad taste.")
@@ -70,13 +72,23 @@ class GraphFilter(RankingModel):
     def operations(self, histories: Histories) -> float:
         return histories.n_users * len(histories.likes.values) * self.order / 4
 
+    def varied(self, space: Space) -> dict[str, Any]:
+        usual = replace(self, factors=None, low_pass=1)._factors(space.histories)
+        return super().varied(space) | {
+            "sharpening": space.scale("sharpening", 0.5, 40),
+            "popularity": space.between("popularity", 0.15, 0.65),
+            "low_pass": space.scale("low_pass", 0.05, 1.2),
+            "factors": space.step("factors", [usual // 2, usual, 2 * usual]),
+        }
+
     def fit(self, histories: Histories, given: Given) -> "GraphFit":
         evidence = self.evidence(histories)
         graph, lift = self._graph(evidence.likes(histories))
         vectors = np.zeros((graph.n_columns, 0), np.float32)
         if count := self._factors(histories):
             with progress.task("Fitting graph"):
-                vectors = Gram(graph).leading(count, np.random.default_rng(given.seed), _ROUNDS)[0]
+                rng, key = np.random.default_rng(given.seed), (self.name, evidence, count)
+                vectors = given.once(key, lambda: Gram(graph).leading(count, rng, _ROUNDS)[0])
         return GraphFit(graph, self._coefficients(), vectors * np.float32(self.low_pass**0.5), lift, evidence)
 
     def update(self, fitted: Fitted, change: Change) -> Fitted:

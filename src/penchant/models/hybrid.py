@@ -12,7 +12,7 @@ Agarwal and Chen, "Regression-based Latent Factor Models" (2009).
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -35,6 +35,7 @@ from penchant.models.hybrid_mix import Mix, Trial, matches
 from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors, schedule
 from penchant.models.shapes import Scores, Vectors
 from penchant.models.shares import Explanation, Listed
+from penchant.models.space import Space
 from penchant.models.spectral import Gram, by_blocks, times
 from penchant.options import NonNegative
 
@@ -46,6 +47,8 @@ class Hybrid(ImplicitALS):
     """Factors that lean on features where interactions are few."""
 
     name = "hybrid"
+    ranking_turn = 8
+    is_for_features = True
     uses_features = reads_user_features = True
 
     feature_penalty: Annotated[
@@ -61,6 +64,13 @@ class Hybrid(ImplicitALS):
 
     def memory(self, histories: Histories) -> int:
         return 5 * factor_bytes(histories, self.factors)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return super().varied(space) | {
+            "feature_penalty": space.scale("feature_penalty", 0.5, 20),
+            "content_weight": space.step("content_weight", [0, 0.1, 0.2, 0.4, 0.8]),
+            "popularity_damping": space.between("popularity_damping", 0, 0.8),
+        }
 
     def fit(self, histories: Histories, given: Given) -> "HybridFit":
         evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)

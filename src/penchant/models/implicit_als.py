@@ -12,7 +12,7 @@ frequency follows Rendle et al., "Revisiting the Performance of iALS" (2022).
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from msgspec import Meta
@@ -38,6 +38,7 @@ from penchant.models.factors import (
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Vectors
 from penchant.models.shares import Explanation, Listed, through_ridge
+from penchant.models.space import Space, rounded
 from penchant.options import Count, NonNegative
 
 _STEPS = 2
@@ -50,6 +51,8 @@ class ImplicitALS(RankingModel):
     """Factors for implicit feedback, by alternating least squares."""
 
     name = "ials"
+    ranking_turn = 2
+    starts_warm = True
 
     factors: Factors = 64
     regularization: Annotated[
@@ -65,6 +68,18 @@ class ImplicitALS(RankingModel):
 
     def memory(self, histories: Histories) -> int:
         return 2 * factor_bytes(histories, self.factors)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        options: dict[str, Any] = super().varied(space) | {"confidence": None, "regularization": None}
+        likes = replace(self, **options).evidence(space.histories).likes(space.histories)
+        usual = replace(self, **options)._settings(likes)[0]
+        options["confidence"] = rounded(usual * space.scale("confidence", 0.1, 4))
+        usual = replace(self, **options)._settings(likes)[1]
+        return options | {
+            "regularization": rounded(usual * space.scale("regularization", 0.25, 3)),
+            "factors": space.step("factors", [16, 32, 64, 128, 256, 512]),
+            "frequency_scaling": space.between("frequency_scaling", 0, 0.8),
+        }
 
     def fit(self, histories: Histories, given: Given) -> "ImplicitFit":
         evidence = self.evidence(histories)
@@ -102,20 +117,21 @@ class ImplicitALS(RankingModel):
         return users, items
 
     def systems(self, by_user: SparseRows, by_item: SparseRows, evidence: Evidence) -> list["System"]:
-        settings, fades = self._settings(by_user, by_item), evidence.recency is not None
+        settings, fades = self._settings(by_user), evidence.recency is not None
         return [
             System(*settings, self.frequency_scaling, rows.typical_count, fades)
             for rows in (by_user, by_item)
         ]
 
-    def _settings(self, by_user: SparseRows, by_item: SparseRows) -> tuple[float, float]:
+    def _settings(self, by_user: SparseRows) -> tuple[float, float]:
         """The confidence and λ, each as given or else from the data.
 
         λ removes the directions whose singular value is below it. It is set near the size of those
         that chance gives a matrix of this shape, but on tiny data well below the largest.
         """
-        per_user, per_item = by_user.typical_count, by_item.typical_count
-        density = per_user / max(int(np.count_nonzero(by_item.row_counts)), 1)
+        n_items = max(int(np.count_nonzero(by_user.column_counts)), 1)
+        per_user, per_item = by_user.typical_count, max(len(by_user.columns), 1) / n_items
+        density = per_user / n_items
         weight = float(by_user.values.mean(dtype=np.float64)) if len(by_user.values) else 1.0
         confidence = 0.6 / density**0.5 / weight if self.confidence is None else self.confidence
         if self.regularization is not None:

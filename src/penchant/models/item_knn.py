@@ -9,7 +9,7 @@ popular item is that of Aiolli's asymmetric cosine (2013).
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -22,6 +22,7 @@ from penchant.models.bias import BiasFit
 from penchant.models.given import Change, Given
 from penchant.models.item_weights import ItemWeightsFit
 from penchant.models.similarity import NeighbourModel, mean_residuals, residuals_of
+from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts
 
 
@@ -30,6 +31,7 @@ class ItemKNN(NeighbourModel):
     """Items that the same users liked."""
 
     name = "item-knn"
+    ranking_turn = 3
     lighter = "Use fewer neighbors."
 
     popularity: Annotated[
@@ -38,6 +40,9 @@ class ItemKNN(NeighbourModel):
 
     def memory(self, histories: Histories) -> int:
         return 32 * histories.n_items * min(self.neighbors, histories.n_items)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return super().varied(space) | {"popularity": space.between("popularity", -0.2, 0.6)}
 
     def fit(self, histories: Histories, given: Given) -> "ItemNeighboursFit":
         evidence, biases = self.evidence(histories), self.biases(histories)

@@ -12,7 +12,7 @@ Koren, Bell and Volinsky, "Matrix Factorization Techniques for Recommender Syste
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -38,6 +38,7 @@ from penchant.models.given import Given
 from penchant.models.shapes import Vectors
 from penchant.models.shares import Explanation, Listed, through_ridge
 from penchant.models.solvers import Penalty, Problem, Side
+from penchant.models.space import Space, rounded
 from penchant.options import Count, NonNegative
 
 _ITERATIONS = {"als": 15, "sgd": 30, "gd": 100}
@@ -48,6 +49,8 @@ class MatrixFactorization(Model):
     """Factors and biases that predict ratings."""
 
     name = "mf"
+    rating_turn = 1
+    starts_warm = True
     needs_ratings = predicts_ratings = True
 
     factors: Factors = 48
@@ -71,6 +74,16 @@ class MatrixFactorization(Model):
 
     def memory(self, histories: Histories) -> int:
         return (7 if self.solver == "gd" else 3) * factor_bytes(histories, self.factors)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        ratings = space.histories.events
+        usual = _default_strength(ratings) * float(ratings.values[:1_000_000].std())
+        return {
+            "factors": space.step("factors", [16, 32, 48, 64, 96]),
+            "regularization": rounded(usual * space.scale("regularization", 0.5, 2)),
+            "frequency_scaling": space.between("frequency_scaling", 0, 0.8),
+            "damping": space.scale("damping", 1, 20),
+        }
 
     def fit(self, histories: Histories, given: Given) -> "RatingFit":
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.

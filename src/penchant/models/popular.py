@@ -8,7 +8,7 @@ With a `half_life`, each like or rating counts 2^(−age / half_life), which mak
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -19,6 +19,7 @@ from penchant.models.evidence import Evidence, HalfLife, Recency
 from penchant.models.given import Given
 from penchant.models.shapes import Products, Vectors
 from penchant.models.shares import Explanation, Listed
+from penchant.models.space import Space
 
 _ANYONE = Vectors.of(offsets=np.zeros(1))
 _WEIGHTS = {"blend": (0.3, 0.7, 0.0), "ranking": (0.2, 0.5, 0.3)}  # count, item mean, user mean
@@ -29,6 +30,7 @@ class Popular(Model):
     """The most liked items, or the trending ones."""
 
     name = "popular"
+    ranking_turn = 0
 
     by: Annotated[Literal["likes", "blend", "ranking"], Meta(description="The formula.")] = "likes"
     half_life: HalfLife = None
@@ -45,6 +47,9 @@ class Popular(Model):
     @property
     def needs_ratings(self) -> bool:
         return self.by != "likes"
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return {"half_life": space.half_life(11, 2)}
 
     def fit(self, histories: Histories, given: Given) -> "PopularFit":
         if self.by == "likes":

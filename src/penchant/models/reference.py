@@ -1,8 +1,9 @@
 """The models and their options as tables, derived from their declarations."""
 
 import dataclasses
+import typing
+from typing import Literal
 
-import msgspec
 import polars as pl
 
 from penchant.models import REGISTRY, Model
@@ -23,8 +24,9 @@ def models_table() -> pl.DataFrame:
 def options_table(model: type[Model]) -> pl.DataFrame:
     rows = []
     for field in dataclasses.fields(model):
-        schema = msgspec.json.schema(model.declared()[field.name])
-        choices = f" One of {', '.join(schema['enum'])}." if "enum" in schema else ""
-        default = "" if field.default is None else str(field.default).lower()
-        rows.append({"option": field.name, "default": default, "about": schema["description"] + choices})
+        kind, *notes = typing.get_args(model.declared()[field.name])
+        about = [note.description for note in notes if note.description][-1]
+        choices = f" One of {', '.join(typing.get_args(kind))}." if typing.get_origin(kind) is Literal else ""
+        default = "" if field.default in (None, ()) else str(field.default).lower()
+        rows.append({"option": field.name, "default": default, "about": about + choices})
     return pl.DataFrame(rows)

@@ -8,7 +8,7 @@ Paudel et al., "Updatable, Accurate, Diverse, and Scalable Recommendations" (201
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -18,6 +18,7 @@ from penchant.data.sparse import SparseRows
 from penchant.models.evidence import RankingModel
 from penchant.models.given import Given
 from penchant.models.item_weights import ItemWeightsFit, Neighbors
+from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts
 
 
@@ -26,6 +27,7 @@ class RP3Beta(RankingModel):
     """A short random walk over users and items."""
 
     name = "rp3beta"
+    ranking_turn = 7
     lighter = "Use fewer neighbors."
 
     neighbors: Neighbors = 200
@@ -34,6 +36,13 @@ class RP3Beta(RankingModel):
 
     def memory(self, histories: Histories) -> int:
         return 20 * histories.n_items * min(self.neighbors, histories.n_items)
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        return super().varied(space) | {
+            "neighbors": space.step("neighbors", [50, 100, 200, 400, 800]),
+            "alpha": space.between("alpha", 0.3, 1.2),
+            "beta": space.between("beta", 0, 0.8),
+        }
 
     def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
         evidence = self.evidence(histories)

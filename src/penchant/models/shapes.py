@@ -1,4 +1,4 @@
-"""The first shape of scores: query vectors times item vectors. `Scores` is any of the three shapes."""
+"""The first shape of scores: query vectors times item vectors. `Scores` is any of the four shapes."""
 
 import functools
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.kernels.lanes import LANES, padded, padded_zeros
 from penchant.kernels.products import score_pairs
-from penchant.kernels.top_k import PANEL
+from penchant.kernels.sums import add_products
+from penchant.kernels.top_k import PANEL, TILE
 from penchant.models.block_scores import Blocks
 from penchant.models.sparse_scores import SparseProducts
+from penchant.models.sum_scores import Sums
 
 _PAIRS_PER_CHUNK = 1 << 16
 
@@ -83,6 +85,13 @@ class Vectors:
     def panels(self) -> Panels:
         return self.panels_of(self.known)
 
+    @functools.cached_property
+    def panels_in_order(self) -> NDArray[np.float32]:
+        """Every row, as `kernels.sums.add_products` reads them. Those not known score 0."""
+        rows = np.zeros((-(-len(self.known) // PANEL) * PANEL, self.width + 1), np.float32)
+        rows[: len(self.known)] = np.column_stack([self.offsets, self.factors]) * self.known[:, None]
+        return padded(rows.reshape(-1, PANEL, self.width + 1).transpose(0, 2, 1).reshape(-1, PANEL))
+
     def panels_of(self, chosen: NDArray[np.bool_]) -> Panels:
         """Pack the chosen rows, those that could score highest first."""
         items = np.flatnonzero(chosen)
@@ -126,6 +135,19 @@ class Products:
         )
         return scores
 
+    def centred(self) -> "Products":
+        """Without the queries' offsets."""
+        known = (self.rows >= 0) & self.queries.known[self.rows]
+        queries = Vectors.of(self.queries.factors[self.rows] * known[:, None], known=known)
+        return Products(queries, np.arange(len(known), dtype=np.int32), self.items)
+
+    def add_to(
+        self, totals: NDArray[np.float32], positions: NDArray[np.int32], weights: NDArray[np.float32]
+    ) -> None:
+        """For centred queries, with any weights already in their vectors."""
+        sums = np.empty((TILE, PANEL), np.float32)
+        add_products(self.rows[positions], self.queries.factors, self.items.panels_in_order, totals, sums)
+
     def offsets_at(self, listed: NDArray[np.int32]) -> NDArray[np.float32]:
         """Both offsets, for each query and each item of its row."""
         return self.queries.offsets[self.rows][:, None] + self.items.offsets[listed]
@@ -138,4 +160,4 @@ class Products:
         )
 
 
-Scores = Products | SparseProducts | Blocks
+Scores = Products | SparseProducts | Blocks | Sums

@@ -28,7 +28,7 @@ class Shares:
 
     def scaled(self, factors: NDArray[np.floating]) -> "Shares":
         """Times a factor for each query and place, or for each query if there is one column."""
-        amounts, width = self.amounts.copy(), factors.shape[1]
+        amounts, width = np.nan_to_num(self.amounts), factors.shape[1]
         amounts[:, : width if width > 1 else None] *= np.repeat(factors, self.causes.row_counts, axis=0)
         return replace(self, amounts=amounts)
 

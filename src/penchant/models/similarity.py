@@ -10,7 +10,7 @@ and Zaragoza, "The Probabilistic Relevance Framework: BM25 and Beyond" (2009).
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -24,6 +24,7 @@ from penchant.models.bias import Bias, BiasFit
 from penchant.models.evidence import RankingModel
 from penchant.models.given import Given
 from penchant.models.item_weights import Neighbors
+from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts, sorted_pairs
 from penchant.options import NonNegative
 
@@ -49,6 +50,13 @@ class NeighbourModel(RankingModel):
     @property
     def needs_ratings(self) -> bool:
         return self.similarity == "pearson"
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        options = super().varied(space) | {"neighbors": space.step("neighbors", [20, 50, 100, 200, 400, 800])}
+        if self.needs_ratings:
+            return options | {"shrinkage": space.scale("shrinkage", 20, 2_000)}
+        similarity = space.step("similarity", ["jaccard", "cosine", "bm25"])
+        return options | {"similarity": similarity, "shrinkage": space.scale("shrinkage", 0.3, 200)}
 
     def measure(self, rows: SparseRows) -> "Measure":
         shrinkage = (400.0 if self.needs_ratings else 10.0) if self.shrinkage is None else self.shrinkage

@@ -13,6 +13,7 @@ from penchant.kernels import sparse_products
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.kernels.sparse_products import CO_RATED, SCALED
+from penchant.kernels.sums import add_sparse_products
 from penchant.models.shares import Explanation, Listed, through_sparse_rows
 
 _ROWS_PER_CHUNK = 64
@@ -87,6 +88,12 @@ class SparseProducts:
             np.empty(scores.shape[1], np.int64),
             sums,
         )
+
+    def add_to(
+        self, totals: NDArray[np.float32], positions: NDArray[np.int32], weights: NDArray[np.float32]
+    ) -> None:
+        sums = padded_zeros(1, self.right.n_columns)
+        add_sparse_products(self.rows[positions], weights, *self._factors, totals, sums)
 
     def explained(self, listed: Listed) -> Explanation:
         """Where the left side is each query's own history, and sums are plain."""

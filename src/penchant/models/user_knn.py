@@ -31,6 +31,7 @@ class UserKNN(NeighbourModel):
     """What the most similar users liked."""
 
     name = "user-knn"
+    ranking_turn = 9
     lighter = "Use fewer neighbors."
 
     def memory(self, histories: Histories) -> int:

@@ -1,5 +1,7 @@
 """Ranked lists for a batch of queries, filled by one source after another."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,9 +10,11 @@ from penchant.data.sparse import SparseRows
 from penchant.kernels import top_k
 from penchant.kernels.heaps import BARRED
 from penchant.kernels.propagation import BLOCK
+from penchant.kernels.sums import top_of_rows
 from penchant.models.block_scores import Blocks
 from penchant.models.shapes import Scores
 from penchant.models.sparse_scores import SparseProducts
+from penchant.models.sum_scores import Sums
 from penchant.ranking.hidden import Hidden
 
 _QUERIES_PER_CHUNK = 512
@@ -72,6 +76,18 @@ class Lists:
                 lambda start, stop: scores.fill(start, stop, hidden, hidden_rows, blocked(), *outputs),
                 parallel.spans(len(self), _QUERIES_PER_CHUNK // 4),
             )
+        elif isinstance(scores, Sums):
+
+            def fill_from_rows(start: int, stop: int) -> None:
+                totals, heaps = (
+                    scores.compute(np.arange(start, stop, dtype=np.int32)),
+                    np.empty(self.k, np.int64),
+                )
+                top_of_rows(
+                    start, totals, hidden_rows, hidden.row_start, hidden.columns, *outputs, blocked(), heaps
+                )
+
+            self._in_blocks(fill_from_rows)
         elif isinstance(scores, Blocks):
             self._add_blocks(scores, hidden, hidden_rows, allowed)
         else:
@@ -110,7 +126,7 @@ class Lists:
         hidden_rows: NDArray[np.int32],
         allowed: NDArray[np.bool_] | None,
     ) -> None:
-        def fill(start: int, stop: int, advance: progress.Advance) -> None:
+        def fill(start: int, stop: int) -> None:
             block, seen = (
                 scores.compute(np.arange(start, stop, dtype=np.int32)),
                 hidden.take(hidden_rows[start:stop].reshape(-1)),
@@ -122,11 +138,20 @@ class Lists:
                 block[~allowed] = 0
             scratch = np.empty(BLOCK * self.k, np.int64), np.empty((1, BLOCK), np.float32)
             top_k.top_of_block(start, stop, block, self.items.reshape(-1), self.scores, self.counts, *scratch)
+
+        self._in_blocks(fill)
+
+    def _in_blocks(self, fill: Callable[[int, int], None]) -> None:
+        if len(self) <= BLOCK:
+            return fill(0, len(self)) if len(self) else None
+
+        def shown(start: int, stop: int) -> None:
+            fill(start, stop)
             advance(stop - start)
 
-        task = progress.task("Scoring", len(self)) if len(self) > BLOCK else progress.unseen()
-        with task as advance, parallel.single_threaded_blas():
-            parallel.run(fill, parallel.spans(len(self), BLOCK), advance)
+        with progress.task("Scoring", len(self)) as advance, parallel.single_threaded_blas():
+            parallel.run(shown, parallel.spans(len(self), BLOCK))
+        return None
 
     def add_best_of(self, source: str, candidates: SparseRows) -> None:
         """Fill up from each query's own row of candidates, whose values are scores or NaN for none."""

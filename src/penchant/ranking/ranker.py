@@ -38,7 +38,7 @@ class Ranker:
         lists = Lists(len(queries), k)
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
         hidden = Hidden.of(queries.histories.events, rows).plus(barred)
-        lists.add_best(self.model.name, self.fitted.score(queries), hidden, allowed)
+        lists.add_best(self.model.source, self.fitted.score(queries), hidden, allowed)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
                 hidden = Hidden.of(queries.own_histories().passed_over()).plus(barred)
@@ -51,7 +51,7 @@ class Ranker:
         """The best of each query's own candidates. Those in `no_filler` are kept from the fallback."""
         lists = Lists(len(queries), k)
         scores = self.fitted.score(queries).at(candidates.entry_rows(), candidates.columns)
-        lists.add_best_of(self.model.name, candidates.with_values(scores))
+        lists.add_best_of(self.model.source, candidates.with_values(scores))
         rest = candidates.where(np.isnan(scores))
         if no_filler is not None:
             rest = Hidden.of(no_filler).taken_from(rest)
@@ -77,9 +77,9 @@ class Ranker:
         lists, rows = Lists(len(items), k), np.where(items < 0, items, _each(len(items)))
         itself = Hidden.of(SparseRows.one_each(items, self.histories.n_items), rows).plus(barred)
         if described is None and (scores := self.fitted.similar(items)) is not None:
-            lists.add_best(self.model.name, scores, itself, allowed)
+            lists.add_best(self.model.source, scores, itself, allowed)
         if not lists.full and (features := content()) is not None:
-            source = self.model.name if features is self.fitted else "fallback:content"
+            source = self.model.source if features is self.fitted else "fallback:content"
             lists.add_best(
                 source,
                 features.similar(items) if described is None else features.similar_to(described),
@@ -105,7 +105,7 @@ class Ranker:
         scores = everyone.at(_each(len(users)), np.full(len(users), item, np.int32))
         candidates = SparseRows(np.array([0, len(users)]), users, scores, len(events))
         lists = Lists(1, k)
-        lists.add_best_of(self.model.name, candidates)
+        lists.add_best_of(self.model.source, candidates)
         if not lists.full:
             passed_over = np.setdiff1d(owners, owners[self.histories.event_likes()[entries] > 0])
             rest = candidates.where(np.isnan(scores) & ~np.isin(users, passed_over))
@@ -130,7 +130,7 @@ class Ranker:
         source, predictions.values[unknown] = self.fallback.predict(users[unknown], items[unknown])
         if scale is not None:
             predictions.values.clip(scale.low, scale.high, out=predictions.values)
-        return predictions, [self.model.name, source], unknown
+        return predictions, [self.model.prediction_source, source], unknown
 
     def is_sound(self) -> bool:
         histories = self.histories

@@ -49,7 +49,7 @@ class Causes:
 def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
     """The few largest shares of each row that the model chose."""
     k, histories = lists.k, queries.histories
-    listed = np.where(lists.filled() & lists.came_from(ranker.model.name), lists.items, np.int32(-1))
+    listed = np.where(lists.filled() & lists.came_from(ranker.model.source), lists.items, np.int32(-1))
     causes, shares = (
         np.full((listed.size, _CAUSES), -1, np.int32),
         np.zeros((listed.size, _CAUSES), np.float32),

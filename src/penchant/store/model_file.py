@@ -45,6 +45,9 @@ class Contents:
     unfitted_items: NDArray[np.bool_]
     """Those that the last full fit learnt nothing about from the log."""
     feedback: Feedback | None = None
+    leaderboard: pl.DataFrame | None = None
+    """What a search tried, if one chose the model."""
+    verdict: str | None = None
 
     def is_sound(self) -> bool:
         histories = self.ranker.histories

@@ -154,7 +154,7 @@ def of_dials(table: pl.DataFrame) -> list[Plot]:
             names = [f"{setting:g}" for setting in points["setting"]]
             _name_points(axes, list(zip(across, up, names, strict=True)))
 
-        return _plot(f"{dial}=", draw)
+        return _plot(dial, draw)
 
     return [
         curve(*pair)

@@ -1,9 +1,9 @@
 """Notes, errors and progress bars, all on standard error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from penchant.errors import printable
 from penchant.progress import Advance
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 class Terminal:
     def __init__(self) -> None:
         self._bars: Progress | None = None
+        self._board: Sequence[str] = ()
+
+    def board(self, lines: Sequence[str]) -> None:
+        self._board = lines
 
     def note(self, text: str) -> None:
         if self._bars is None:
@@ -46,8 +50,16 @@ class Terminal:
             return
         from rich import progress
         from rich.console import Console
+        from rich.text import Text
 
-        self._bars = progress.Progress(
+        def board() -> list[Text]:
+            return [Text(printable(line), no_wrap=True, overflow="ellipsis") for line in self._board]
+
+        class Bars(progress.Progress):
+            def get_renderables(self) -> Iterator[Any]:
+                yield from (*super().get_renderables(), *board())
+
+        self._bars = Bars(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.TaskProgressColumn(),

@@ -1,0 +1,1 @@
+"""The automatic choice: validation, search and blending."""

@@ -1,0 +1,186 @@
+"""The whole procedure: hold back, search, blend, and fit the choice to all the data."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from penchant import progress
+from penchant.data.dataset import Dataset
+from penchant.errors import PenchantError, listed
+from penchant.fitting import Prepared, suits
+from penchant.models import REGISTRY, Blend, Model, Popular, as_model
+from penchant.models.evidence import RankingModel
+from penchant.ranking.ranker import Repeats
+from penchant.recommender import Recommender
+from penchant.terminal import Terminal
+from penchant.tuning import blending, validation, verdict
+from penchant.tuning.clock import Clock, now
+from penchant.tuning.search import Family, Search, refit_seconds
+from penchant.tuning.trials import Trial
+from penchant.tuning.validation import Part, Target, Users, Validation
+
+_RATER_SHARE = 0.3
+_MOST_MEMBERS = 6
+_MANY_REPEATS = 0.2
+
+
+@dataclass(eq=False)
+class Choice:
+    data: Dataset
+    target: Target
+    way: str | Dataset | None
+    repeats: Repeats
+    seed: int
+    clock: Clock
+    most_trials: float
+    _tried: list[tuple[Trial, Target]] = field(default_factory=list)
+    _said: list[str] = field(default_factory=list)
+    _stopped: bool = False
+
+    def of_all(self) -> Recommender:
+        """Of every model that suits the data."""
+        if self.target.is_error:
+            return self._fitted(self._rater(self._families(rating=True), self.clock, tunes=True))
+        rater, clock = None, self.clock
+        if self.data.scale is not None:
+            held = validation.for_ratings(self.data, None, Target.of("rmse"), self.seed)
+            best = held and self._best(self._families(rating=True), held, clock.share(_RATER_SHARE), False)
+            del held
+            rater = best.model if best else as_model("mf")
+            clock = replace(clock, seconds=clock.seconds - (refit_seconds(best) if best else 0))
+        chosen = self._ranking(self._families(rating=False), clock, blends=True)
+        if chosen is None:
+            return self._fitted(rater or as_model("ials" if len(self.data) else "content"))
+        if rater is None:
+            return self._fitted(chosen)
+        self._said.reverse()  # the lists come first
+        return self._fitted(
+            replace(chosen, rater=rater) if isinstance(chosen, Blend) else Blend([chosen], rater=rater)
+        )
+
+    def of_one(self, model: Model) -> Recommender:
+        """Of one model's settings. Its options that are not the defaults stay as they are."""
+        usual = type(model)()
+        fixed = frozenset(name for name in model.declared() if getattr(model, name) != getattr(usual, name))
+        family = Family(model, [model], fixed)
+        if self.target.is_error:
+            return self._fitted(self._rater([family], self.clock, tunes=True))
+        return self._fitted(self._ranking([family], self.clock, blends=False) or model)
+
+    def _families(self, rating: bool) -> list[Family]:
+        models = [kind() for kind in REGISTRY.values()]
+        turns = {model: model.rating_turn if rating else model.ranking_turn for model in models}
+        families = [
+            Family(model, [model])
+            for model in sorted(models, key=lambda model: turns[model] or 0)
+            if turns[model] is not None and suits(model, self.data, self.repeats)
+        ]
+        if self.data.log.times is not None:
+            for family in families:
+                if isinstance(family.base, RankingModel | Popular):
+                    family.waiting.append(replace(family.base, half_life="auto"))
+        return families
+
+    def _rater(self, families: list[Family], clock: Clock, tunes: bool) -> Model:
+        if self.data.scale is None:
+            raise PenchantError(f"{self.target.name} needs ratings, and the data has none. Aim at ndcg@20.")
+        held = validation.for_ratings(self.data, self.way, self.target, self.seed)
+        best = held and self._best(families, held, clock, tunes)
+        return best.model if best else families[min(1, len(families) - 1)].base
+
+    def _ranking(self, families: list[Family], clock: Clock, blends: bool) -> Model | None:
+        users = int(np.clip(50 * clock.seconds, 2_000, 12_000)) if clock.is_limited else 5_000
+        held = validation.for_lists(self.data, self.way, self.target, self.repeats, self.seed, users)
+        best = held and self._best(families, held, clock, True, held if blends else None)
+        return best.model if best else None
+
+    def _best(
+        self,
+        families: Sequence[Family],
+        held: Validation[Part],
+        clock: Clock,
+        tunes: bool,
+        blending_on: Validation[Users] | None = None,
+    ) -> Trial | None:
+        search, blends = Search(families, held, clock, self.seed, blending_on is not None), []
+        total = clock.seconds if clock.is_limited else len(families) + self.most_trials * tunes
+        with _watched(), progress.task("Searching", math.ceil(max(total, 1))) as advance:
+            shown = 0
+
+            def report() -> None:
+                nonlocal shown
+                done = int(clock.spent()) if clock.is_limited else len(search.trials)
+                advance(done - shown)
+                shown = done
+                progress.board(verdict.standings(search))
+
+            try:
+                search.run(0 if self._stopped else self.most_trials, tunes, report)
+                if blending_on is not None and not self._stopped:
+                    blends = self._blends(search, blending_on)
+            except KeyboardInterrupt:
+                if not search.leaders():
+                    raise
+                self._stopped = True
+                progress.note("Stopped. Fitting the best so far; press Ctrl-C again to give up.")
+            finally:
+                progress.board(())
+        self._tried += [(trial, held.target) for trial in (*search.trials, *blends)]
+        best = max([*search.leaders()[:1], *blends], key=lambda trial: trial.merit or 0, default=None)
+        if best is None:
+            return None
+        for line in verdict.standings(search, blends):
+            progress.note(line)
+        yardstick = search.trials[0] if len(families) > 1 else None
+        self._said.append(verdict.verdict(best, search, yardstick))
+        if search.left_out:
+            self._said[-1] += f" Left out: {listed(search.left_out)}."
+        for trial in search.leaders():
+            trial.rankers = {}
+        return best
+
+    def _blends(self, search: Search, held: Validation[Users]) -> list[Trial]:
+        """Of as many leaders as there is time to blend and fit again. Popularity answers for new users."""
+        leaders, spare = search.leaders(), search.clock.left()
+        members: list[Trial] = []
+        for place, trial in enumerate(leaders):
+            cost = refit_seconds(trial) + 2 * trial.judging_seconds
+            if not place or (
+                cost < spare and (len(members) < _MOST_MEMBERS or trial.model.name == "popular")
+            ):
+                members.append(trial)
+                spare -= cost
+        if len(members) < 2:
+            return []
+        started = now()
+        with progress.limited(lambda: math.inf):
+            blend = blending.blended(members, held)
+        return [replace(blend, seconds=now() - started)] if blend else []
+
+    def _fitted(self, model: Model) -> Recommender:
+        if not self._said:
+            self._said.append(f"There is too little data to compare models on, so this is {model.label()}.")
+        histories = self.data.histories
+        if self.repeats == "exclude" and histories.scale is None and len(self.data):
+            share = 1 - len(histories.matrix().values) / len(histories.events.values)
+            if share > _MANY_REPEATS:
+                self._said.append(
+                    f"{share:.0%} of the events repeat an earlier one. If lists may hold what a user "
+                    "already had, fit with --repeats allow (repeats= in Python)."
+                )
+        contents = Prepared.for_model(self.data, model, self.seed).contents(model, self.repeats)
+        board = verdict.leaderboard(self._tried) if self._tried else None
+        return Recommender(replace(contents, leaderboard=board, verdict="\n".join(self._said)))
+
+
+@contextmanager
+def _watched() -> Iterator[None]:
+    """A program on a terminal sees the leaderboard too."""
+    with ExitStack() as stack:
+        if not progress.is_watched() and sys.stderr is not None and sys.stderr.isatty():
+            stack.enter_context(progress.shown_on(Terminal()))
+        yield

@@ -1,0 +1,122 @@
+"""`penchant.fit` and `penchant.tune`."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import Meta
+
+from penchant.data.dataset import Dataset
+from penchant.data.reading import as_dataset
+from penchant.errors import PenchantError, listed, quoted
+from penchant.fitting import fit_model, require_fit
+from penchant.models import Blend, ModelLike, as_model
+from penchant.options import Seed, checked, public
+from penchant.ranking.ranker import Repeats
+from penchant.recommender import Recommender
+from penchant.tuning.clock import Clock, default_budget, now
+from penchant.tuning.recipes import Recipe, read_recipe
+
+if TYPE_CHECKING:
+    from penchant.tuning.choosing import Choice
+
+Way = Literal["time", "random"]
+
+
+@public
+def fit(
+    data: Any,
+    model: ModelLike | None = None,
+    *,
+    budget: float | None = None,
+    trials: int | None = None,
+    metric: str | None = None,
+    validation: Way | Dataset | None = None,
+    recipe: Recipe | None = None,
+    repeats: Repeats | None = None,
+    seed: int = 0,
+    start: Recommender | None = None,
+) -> Recommender:
+    """Fit a recommender to a data set, or to anything that `read` takes without options.
+
+    With no model, it picks, tunes and blends models; the result's `verdict` says what it chose.
+
+    Args:
+        model: A model such as `pc.models.ImplicitALS(factors=64)`, or its name.
+        budget: Seconds for the search and the last fit. The default follows the size of the data.
+        trials: In place of a budget, how many settings to try after each model's own. The run then repeats.
+        metric: What the search aims at: "ndcg@20" unless given, or such as "recall@50" or "rmse".
+        validation: What it holds back: "time", "random", or a data set of your own, which is not fitted on.
+        recipe: An earlier result's `recipe`, or the file of its `save_recipe`, to fit with no search.
+        repeats: What the model is tuned for, and the default of its calls: "exclude", "allow" or "only".
+            Unless given it is "exclude", or "allow" for `buy-again`.
+        seed: The same seed and data give the same model, unless a budget cuts a search short.
+        start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
+            Its model and its `repeats` are then the defaults.
+    """
+    repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed)
+    if start is not None and not isinstance(start, Recommender):
+        raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
+    if model is None and recipe is None and start is None:
+        return _choice(
+            data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed
+        ).of_all()
+    searching = {"budget": budget, "trials": trials, "metric": metric, "validation": validation}
+    if spare := [name for name, value in searching.items() if value is not None]:
+        raise PenchantError(
+            f"A given model is fitted with no search, so {listed(spare)} would do nothing. Use tune to "
+            "search its settings."
+        )
+    if recipe is not None:
+        if model is not None:
+            raise PenchantError("A recipe names its own model. Give one or the other.")
+        model, its_repeats = read_recipe(recipe)
+        repeats = repeats or its_repeats
+    if start is not None:
+        model, repeats = start.model if model is None else model, repeats or start.repeats
+    assert model is not None
+    return fit_model(as_dataset(data), as_model(model), repeats, seed, start)
+
+
+@public
+def tune(
+    data: Any,
+    model: ModelLike,
+    *,
+    budget: float | None = None,
+    trials: int | None = None,
+    metric: str | None = None,
+    validation: Way | Dataset | None = None,
+    repeats: Repeats | None = None,
+    seed: int = 0,
+) -> Recommender:
+    """Search one model's settings, and fit the best to all the data. The options are those of `fit`.
+
+    Any option that `model` sets away from its default stays fixed. A model that needs ratings is tuned for
+    "rmse" unless `metric` says otherwise.
+    """
+    chosen, repeats = as_model(model), checked("repeats", repeats, Repeats | None)
+    if isinstance(chosen, Blend):
+        raise PenchantError("tune takes one model. For a blend with learnt weights, call fit with no model.")
+    metric = metric or ("rmse" if chosen.needs_ratings and chosen.predicts_ratings else "ndcg")
+    choice = _choice(data, budget, trials, metric, validation, repeats or chosen.usual_repeats, seed)
+    require_fit(chosen, choice.data)
+    if choice.target.is_error and not chosen.predicts_ratings:
+        raise PenchantError(f"The {chosen.name} model predicts no ratings. Aim at a metric such as ndcg@20.")
+    return choice.of_one(chosen)
+
+
+def _choice(
+    data: Any, budget: Any, trials: Any, metric: str, way: Any, repeats: Repeats, seed: int
+) -> "Choice":
+    from penchant.tuning.choosing import (
+        Choice,
+    )  # Optuna is slow to import, and a named model needs none of it
+    from penchant.tuning.validation import Target
+
+    budget = checked("budget", budget, Annotated[float, Meta(gt=0)] | None)
+    trials, target = checked("trials", trials, Annotated[int, Meta(ge=0)] | None), Target.of(metric)
+    way = way if isinstance(way, Dataset) else checked("validation", way, Way | None)
+    dataset = as_dataset(data)
+    seconds = budget or (default_budget(len(dataset)) if trials is None else math.inf)
+    most = math.inf if trials is None else trials
+    return Choice(dataset, target, way, repeats, checked("seed", seed, Seed), Clock(seconds, now()), most)

@@ -1,0 +1,156 @@
+"""Trials in turn: each model's own settings first, then Optuna's, for the models that promise most."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import optuna
+
+from penchant import progress
+from penchant.fitting import MOST_OPERATIONS, obstacle
+from penchant.models.base import Model
+from penchant.models.space import Space
+from penchant.tuning.clock import Clock
+from penchant.tuning.trials import Trial, lead
+from penchant.tuning.validation import Part, Validation
+
+_OPERATIONS_PER_SECOND = 2e9
+_RANDOM_TRIALS = 5
+_PATIENCE = 30  # trials of a model with no gain
+_CLEAR_GAIN = 0.5  # standard errors
+_REFIT_GROWTH = 1.15  # the whole data, against the part that trials are fitted on
+_BLENDED = 4
+_CHEAP = 0.02  # of the budget
+
+
+@dataclass(eq=False)
+class Family:
+    """The trials of one model."""
+
+    base: Model
+    waiting: list[Model]
+    fixed: frozenset[str] = frozenset()
+    """The options that stay as `base` has them."""
+    trials: list[Trial] = field(default_factory=list)
+    best: Trial | None = None
+    seconds: float = 0.0
+    stale: int = 0
+    study: Any = None
+
+    def next_model(self, prepared_space: Callable[[Any], Space], seed: int) -> tuple[Model, Any]:
+        """With Optuna's record of it, if it is Optuna's."""
+        if self.waiting:
+            return self.waiting.pop(0), None
+        if self.study is None:
+            logger = logging.getLogger("optuna.storages._in_memory")
+            logger.setLevel(max(logger.level, logging.WARNING))  # it announces each new study
+            sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed % 2**32)
+            self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        asked = self.study.ask()
+        options = self.base.varied(prepared_space(asked))
+        return replace(self.base, **{name: options[name] for name in options.keys() - self.fixed}), asked
+
+    def record(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        self.stale += 1
+        if trial.status == "done" and (not self.best or lead(trial.merits, self.best.merits) > _CLEAR_GAIN):
+            trial, self.best, self.stale = self.best or Trial(trial.model), trial, 0
+        trial.rankers = {}
+        if trial.status == "out of time":
+            self.stale += _PATIENCE // 3
+
+
+class Search:
+    def __init__(
+        self, families: Sequence[Family], validation: Validation[Part], clock: Clock, seed: int, blends: bool
+    ) -> None:
+        self.families, self.validation, self.clock = families, validation, clock
+        self._seed, self._blends = seed, blends
+        self.trials: list[Trial] = []
+        self.left_out: list[str] = []
+
+    def leaders(self) -> list[Trial]:
+        """Each model's best trial, the best first."""
+        return sorted(
+            (family.best for family in self.families if family.best), key=lambda trial: -(trial.merit or 0)
+        )
+
+    def run(self, most: float, tunes: bool, report: Callable[[], None]) -> None:
+        """`most` counts the trials after each model's own settings."""
+        for family in self.families:
+            if reason := self._why_not(family.base):
+                self.left_out.append(f"{family.base.name} ({reason})")
+            else:
+                self._try(family, self._reserve(1))
+                if family.waiting and family.best and family.seconds < _CHEAP * self.clock.seconds:
+                    self._try(family, self._reserve(1))
+                report()
+        count = 0
+        while tunes and count < most and (chosen := self._most_promising()):
+            count += self._try(chosen, self._reserve(_BLENDED if self._blends else 1))
+            report()
+
+    def _why_not(self, model: Model) -> str | None:
+        data = self.validation.prepared.data
+        if obstacle(model, data):
+            return "too large for the memory"
+        if not self.leaders():  # there must be something to choose
+            return None
+        operations = model.operations(data.histories)
+        if operations > min(MOST_OPERATIONS, _OPERATIONS_PER_SECOND * self.clock.seconds / 3):
+            return "too slow at this size"
+        spare = self.clock.left() - self._reserve(1)
+        return "no time left" if 2 * operations / _OPERATIONS_PER_SECOND >= spare else None
+
+    def _try(self, family: Family, reserve: float) -> bool:
+        data, started = self.validation.prepared.data, self.clock.spent()
+        model, asked = family.next_model(lambda sampler: Space(sampler, data.histories), self._seed)
+        trial = next((trial for trial in family.trials if trial.model == model), None)
+        if is_new := trial is None and not obstacle(model, data):
+            # A trial is of use only if there is time to fit it again.
+            with progress.limited(lambda: (self.clock.left() - reserve) / 2 if self.leaders() else math.inf):
+                trial = Trial.run(model, self.validation, family.best)
+            family.record(trial)
+            self.trials.append(trial)
+            if trial.status.startswith("failed"):
+                progress.note(f"Skipped {model.label()}, which {trial.status}")
+        else:
+            family.stale += 1
+        if asked is not None:
+            worst = min(one.merit for one in family.trials if one.merit is not None)
+            family.study.tell(asked, worst if trial is None or trial.merit is None else trial.merit)
+        family.seconds += self.clock.spent() - started
+        return is_new
+
+    def _reserve(self, members: int) -> float:
+        """The seconds that it takes to blend so many leaders, and fit them to all the data."""
+        costs = [refit_seconds(trial) + 3 * trial.judging_seconds * (members > 1) for trial in self.leaders()]
+        if not costs or not self.clock.is_limited:
+            return 0.0
+        share = 0.1 if members > 1 else 0.02
+        return max(costs[0], min(sum(costs[:members]), 0.4 * self.clock.seconds)) + share * self.clock.seconds
+
+    def _most_promising(self) -> Family | None:
+        """Effort goes by nearness to the lead. With no clock it is counted in trials, so a run repeats."""
+        leaders, spare = self.leaders(), self.clock.left() - self._reserve(_BLENDED if self._blends else 1)
+
+        def promise(family: Family) -> float:
+            assert family.best is not None
+            mine, top = abs(family.best.merit or 0), abs(leaders[0].merit or 0)
+            nearness = (min(mine, top) / max(mine, top, 1e-12)) ** 8
+            if not self.clock.is_limited:
+                return (nearness + 0.05) / len(family.trials)
+            return (nearness + 0.02) / (family.seconds + cost(family))
+
+        def cost(family: Family) -> float:
+            return float(np.median([trial.seconds for trial in family.trials]))
+
+        hopeful = [f for f in self.families if f.best and f.stale < _PATIENCE and 1.3 * cost(f) < spare]
+        return max(hopeful, key=promise, default=None)
+
+
+def refit_seconds(trial: Trial) -> float:
+    return _REFIT_GROWTH * trial.fit_seconds

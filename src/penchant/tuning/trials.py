@@ -1,0 +1,74 @@
+"""One setting of one model, fitted and judged."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from penchant import progress
+from penchant.errors import PenchantError
+from penchant.evaluation.formulas import PerUser
+from penchant.fitting import Prepared
+from penchant.models.base import Model
+from penchant.ranking.ranker import Ranker
+from penchant.tuning import clock
+from penchant.tuning.validation import Part, Validation
+
+_HOPELESS = -2.0  # standard errors behind the leader
+
+
+def lead(merits: PerUser, others: PerUser) -> float:
+    """The mean paired difference, in standard errors."""
+    differences = merits - others[: len(merits)]
+    return float(differences.mean() / (differences.std() / len(differences) ** 0.5 + 1e-12))
+
+
+@dataclass(eq=False)
+class Trial:
+    model: Model
+    status: str = "done"
+    merits: PerUser = field(default_factory=lambda: np.zeros(0))
+    merit: float | None = None
+    """The mean over all of the validation part. For a dropped trial, an estimate of that."""
+    seconds: float = 0.0
+    fit_seconds: float = 0.0
+    """What one fit would take with no help from other trials."""
+    judging_seconds: float = 0.0
+    rankers: dict[Prepared, Ranker] = field(default_factory=dict)
+
+    @classmethod
+    def run(cls, model: Model, validation: Validation[Part], leader: "Trial | None") -> "Trial":
+        """`leader` is the best trial of the same model so far."""
+        trial, started = cls(model), clock.now()
+        try:
+            trial._judge(validation, leader)
+        except progress.OutOfTimeError:
+            trial.status = "out of time"
+        except Exception as error:  # whatever one model does, the others still deserve their turn
+            trial.status = f"failed: {error if isinstance(error, PenchantError) else repr(error)}"
+        trial.seconds = clock.now() - started
+        return trial
+
+    def _judge(self, validation: Validation[Part], leader: "Trial | None") -> None:
+        for part in validation.parts:
+            if leader and leader.merit and len(self.merits) and lead(self.merits, leader.merits) < _HOPELESS:
+                behind = (self.merits - leader.merits[: len(self.merits)]).mean()
+                self.status, self.merit = "dropped early", leader.merit + float(behind)
+                return
+            if part.prepared not in self.rankers:
+                self._fit(part.prepared, leader)
+            started = clock.now()
+            self.merits = np.append(self.merits, part.merits(self.rankers[part.prepared]))
+            self.judging_seconds += clock.now() - started
+        self.merit = float(self.merits.mean())
+
+    def _fit(self, prepared: Prepared, leader: "Trial | None") -> None:
+        model: Any = self.model
+        start, speedup = None, 1
+        if leader and model.starts_warm and getattr(leader.model, "factors", None) == model.factors:
+            start, speedup = leader.rankers[prepared].fitted.vectors(), 2
+            model = replace(model, iterations=model.iterations and -(-model.iterations // speedup))
+        started, spared = clock.now(), prepared.seconds_spared
+        self.rankers[prepared] = prepared.ranker(model, start)
+        seconds = (clock.now() - started) * speedup + prepared.seconds_spared - spared
+        self.fit_seconds = max(self.fit_seconds, seconds)

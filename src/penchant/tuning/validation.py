@@ -1,0 +1,228 @@
+"""The part of the data that a search holds back, and how a fitted model does on it."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.dataset import Dataset
+from penchant.data.sparse import SparseRows
+from penchant.errors import PenchantError
+from penchant.evaluation import definitions, split
+from penchant.evaluation.formulas import Judged, PerUser
+from penchant.evaluation.split import Split
+from penchant.evaluation.training import Training
+from penchant.evaluation.truth import Truth
+from penchant.fitting import Prepared, has_features
+from penchant.models.base import Queries
+from penchant.options import Count, checked
+from penchant.ranking.lists import Lists
+from penchant.ranking.ranker import Ranker, Repeats
+
+FEWEST_UNITS = 30
+"""With fewer users, or ratings, to judge by, a search would choose by chance."""
+
+_ENOUGH_USERS = 2_000
+_MOST_FOLDS = 3
+_MOST_RATINGS = 500_000
+_FIRST_LOOK = 0.25
+
+
+class Target(NamedTuple):
+    """The metric that a search aims at."""
+
+    name: str
+    k: int
+
+    @classmethod
+    def of(cls, metric: str) -> "Target":
+        name, _, cutoff = str(metric).partition("@")
+        [name] = definitions.chosen(name.strip())
+        if definitions.METRICS[name].kind not in ("accuracy", "error"):
+            raise PenchantError(
+                f"A search aims at accuracy, such as ndcg@20, recall@50 or rmse, and not at {name}."
+            )
+        return cls(name, checked("The metric's cut-off", cutoff.strip() or 20, Count))
+
+    @property
+    def is_error(self) -> bool:
+        return definitions.METRICS[self.name].kind == "error"
+
+    @property
+    def key(self) -> str:
+        return self.name if self.is_error else f"{self.name}@{self.k}"
+
+    def shown(self, merit: float) -> float:
+        """The metric, from a mean merit. The merit of a prediction is minus its error, or its square."""
+        return merit if not self.is_error else (-merit) ** (0.5 if self.name == "rmse" else 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Part(ABC):
+    """Some held-back users, or ratings, with the training data that answers for them."""
+
+    prepared: Prepared
+    target: Target
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def merits(self, ranker: Ranker) -> PerUser:
+        """A value for each user or rating. Higher is better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Users(Part):
+    rows: NDArray[np.int32]
+    relevant: SparseRows
+    repeats: Repeats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @functools.cached_property
+    def queries(self) -> Queries:
+        return Queries(self.prepared.data.histories, self.rows, True, None, self.prepared.user_features)
+
+    def lists(self, ranker: Ranker, k: int) -> Lists:
+        return ranker.recommend(self.queries, min(k, ranker.histories.n_items), None, self.repeats)
+
+    def merits(self, ranker: Ranker) -> PerUser:
+        return judged(self.lists(ranker, self.target.k), self.relevant, self.target)
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings(Part):
+    users: NDArray[np.int32]
+    items: NDArray[np.int32]
+    ratings: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def merits(self, ranker: Ranker) -> PerUser:
+        errors = np.abs(ranker.predict(self.users, self.items, None)[0].values - self.ratings, dtype=float)
+        return -(errors**2 if self.target.name == "rmse" else errors)
+
+
+def judged(lists: Lists, relevant: SparseRows, target: Target) -> PerUser:
+    listed = np.where(lists.filled(), lists.items, np.int32(-1))
+    return getattr(Judged.of(listed, relevant), target.name)(target.k)
+
+
+P = TypeVar("P", bound=Part, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation(Generic[P]):
+    parts: Sequence[P]
+    """In the order in which a trial meets them. It may be dropped after any."""
+    how: str
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    @property
+    def prepared(self) -> Prepared:
+        return self.parts[0].prepared
+
+    @property
+    def target(self) -> Target:
+        return self.parts[0].target
+
+
+def for_lists(
+    data: Dataset, way: str | Dataset | None, target: Target, repeats: Repeats, seed: int, most_users: int
+) -> Validation[Users] | None:
+    """None if the data is too small to judge by."""
+    if isinstance(way, Dataset):
+        return _of_folds([_fold(Split(data, way), repeats, seed)], "as given", target, most_users)
+    if way == "time" or (way is None and _is_used_in_time(data)):
+        split.times_of(data)
+        folds = _latest_periods(data, repeats, seed)
+        returning = sum(np.count_nonzero(truth.training_rows >= 0) for _, truth in folds)
+        if way or returning >= FEWEST_UNITS:
+            how = "the latest tenth of the log" + f", in {len(folds)} rolling folds" * (len(folds) > 1)
+            return _of_folds(folds, how, target, most_users)
+    try:
+        parts, how = _at_random(data, repeats, seed)
+    except PenchantError:  # too few rows to cut
+        return None
+    return _of_folds([_fold(parts, repeats, seed)], how, target, most_users)
+
+
+def for_ratings(
+    data: Dataset, way: str | Dataset | None, target: Target, seed: int
+) -> Validation[Ratings] | None:
+    if isinstance(way, Dataset):
+        train, held, how = data, way, "as given"
+    elif len(data) < 10 * FEWEST_UNITS:
+        return None
+    elif way == "time":
+        (train, held), how = split.by_time(data, 0.1), "the latest tenth of the log"
+    else:
+        (train, held), how = split.random(data, 0.1, seed=seed), "a random tenth of the ratings"
+    if held.log.ratings is None:
+        raise PenchantError(f"{target.name} needs ratings, and the validation data has none.")
+    prepared, some = Prepared.for_search(train, seed), slice(None, None, len(held) // _MOST_RATINGS + 1)
+    users = prepared.data.log.user_ids.index(held.user_ids)[held.log.users[some]]
+    items = prepared.data.log.item_ids.index(held.item_ids)[held.log.items[some]]
+    return Validation([Ratings(prepared, target, users, items, held.log.ratings[some])], how)
+
+
+def _is_used_in_time(data: Dataset) -> bool:
+    """The training part of a split that ignored time will be judged in that way too."""
+    return data.log.times is not None and data.account.split.startswith(
+        ("by time", "each user's last")
+    ) == bool(data.account.split)
+
+
+def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, Truth]:
+    prepared = Prepared.for_search(parts.train, seed)
+    return prepared, Truth.of(parts.test, Training.of(prepared.data), repeats, None, False)
+
+
+def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Prepared, Truth]]:
+    folds: list[tuple[Prepared, Truth]] = []
+    while len(folds) < _MOST_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS:
+        try:
+            parts = split.by_time(data, 0.1)
+        except PenchantError:  # all that is left has one time
+            break
+        folds.append(_fold(parts, repeats, seed))
+        data = parts.train
+    return folds
+
+
+def _at_random(data: Dataset, repeats: Repeats, seed: int) -> tuple[Split, str]:
+    """Where the catalogue has items with no rows, a like share of items is held back whole."""
+    share = 0.1 if len(data) > 200_000 else 0.2
+    held = split.random_rows(data, share, seed, repeats == "exclude")
+    how, new = f"a random {share:.0%} of the rows", min(1 - len(data.used_item_ids()) / data.n_items, 0.2)
+    if new > 0.02 and has_features(data):
+        held |= split.rows_of_some(data.log.items, data.n_items, new, seed)
+        data, how = (
+            replace(data, catalogue=replace(data.catalogue, table=data.items)),
+            f"{how}, and {new:.0%} of the items",
+        )
+    return split.cut(data, held, how), how
+
+
+def _of_folds(
+    folds: list[tuple[Prepared, Truth]], how: str, target: Target, most_users: int
+) -> Validation[Users] | None:
+    parts = []
+    for prepared, truth in folds:
+        chosen = np.random.default_rng(0).permutation(len(truth))[:most_users].astype(np.int32)
+        first = int(len(chosen) * _FIRST_LOOK) if len(folds) == 1 and len(chosen) >= _ENOUGH_USERS else 0
+        parts += [
+            Users(prepared, target, truth.training_rows[some], truth.relevant.take(some), truth.repeats)
+            for some in (chosen[:first], chosen[first:])
+            if len(some)
+        ]
+    return Validation(parts, how) if sum(map(len, parts)) >= FEWEST_UNITS else None

@@ -1,0 +1,61 @@
+"""What a search shows while it runs, and says when it ends."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from penchant.errors import counted
+from penchant.evaluation import intervals
+from penchant.evaluation.definitions import label_of
+from penchant.tuning.search import Search
+from penchant.tuning.trials import Trial
+from penchant.tuning.validation import Target
+
+
+def standings(search: Search, more: Sequence[Trial] = ()) -> list[str]:
+    """Each model's best so far, as lines of text."""
+    target = search.validation.target
+    counts = {family.best: len(family.trials) for family in search.families}
+    rows = sorted([*more, *search.leaders()], key=lambda trial: -(trial.merit or 0))
+    return [f"  {label_of(target.key):>10}  trials  model"] + [
+        f"  {target.shown(trial.merit or 0):10.4f}  {counts.get(trial, ''):>6}  {trial.model.label()}"
+        for trial in rows
+    ]
+
+
+def leaderboard(trials: Sequence[tuple[Trial, Target]]) -> pl.DataFrame:
+    """Within each metric, the best first."""
+    ranked = sorted(trials, key=lambda pair: (pair[1].is_error, pair[0].merit is None, -(pair[0].merit or 0)))
+    rows = [
+        (
+            trial.model.label(),
+            target.key,
+            None if trial.merit is None else target.shown(trial.merit),
+            trial.seconds,
+            trial.status,
+        )
+        for trial, target in ranked
+    ]
+    schema = {"model": str, "metric": str, "score": float, "seconds": float, "status": str}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def verdict(chosen: Trial, search: Search, yardstick: Trial | None) -> str:
+    validation, target = search.validation, search.validation.target
+    score, unit = target.shown(chosen.merit or 0), "rating" if target.is_error else "user"
+    text = (
+        f"Chose {chosen.model.label()}{' to predict ratings' * target.is_error}, after "
+        f"{counted(len(search.trials), 'trial')}. Its {label_of(target.key)} is {score:.4f} on "
+        f"{counted(len(validation), unit)} held back ({validation.how})"
+    )
+    if yardstick is None or yardstick is chosen or yardstick.status != "done":
+        return f"{text}."
+    other = target.shown(yardstick.merit or 0)
+    if target.is_error:
+        return f"{text}, against {other:.4f} for {yardstick.model.label()}."
+    gain = intervals.mean_of(chosen.merits - yardstick.merits)
+    times = f"{score / other:.2f} times" if other else "against"
+    return (
+        f"{text}: {times} popularity's {other:.4f}, and ahead by {gain.value:.4f} "
+        f"(95% interval {gain.low:.4f} to {gain.high:.4f})."
+    )
