@@ -18,7 +18,7 @@ WORK = Path(os.environ.get("PENCHANT_BENCHMARK_DIR", ROOT / ".cache/benchmarks")
 PEERS = {
     "implicit": ["implicit==0.7.3"],
     "rectools": ["rectools==0.19.0"],
-    "irspack": ["irspack==0.5.2"],
+    "irspack": ["irspack==0.5.2", "optuna"],
     "lightfm": ["lightfm-next==1.19.0"],
     "myfm": ["myfm==0.5.0"],
     "similaripy": ["similaripy==0.7.0"],

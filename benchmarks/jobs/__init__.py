@@ -1,6 +1,16 @@
 """Each job yields the rows of one table."""
 
-from benchmarks.jobs import cold_start, collaborative, evaluation, factors, lists, reading, shaping, startup
+from benchmarks.jobs import (
+    choice,
+    cold_start,
+    collaborative,
+    evaluation,
+    factors,
+    lists,
+    reading,
+    shaping,
+    startup,
+)
 
 JOBS = {
     "ials": factors.implicit_als,
@@ -12,6 +22,7 @@ JOBS = {
     "bpr": collaborative.bpr,
     "rating-defaults": factors.default_accuracy,
     "ranking-defaults": collaborative.default_accuracy,
+    "choice": choice.choice,
     "tags": cold_start.tags,
     "new-items": cold_start.new_items,
     "no-harm": cold_start.no_harm,

@@ -12,7 +12,6 @@ import penchant as pc
 from benchmarks import datasets
 from benchmarks.datasets import real
 from benchmarks.harness import Row, run, scratch
-from penchant.evaluation.intervals import mean_of
 
 
 class Case(NamedTuple):
@@ -38,7 +37,7 @@ def _books() -> pc.Dataset:
 
 
 CASES = {
-    "gowalla": Case(lambda: _fixed("gowalla"), 300),
+    "gowalla": Case(lambda: _fixed("gowalla"), 180),
     "ml-1m-ultragcn": Case(lambda: _fixed("ml-1m-ultragcn")),
     "online-retail": Case(
         lambda: pc.split.by_time(datasets.online_retail(), "30d"), repeats="allow", rival="buy-again"
@@ -85,7 +84,7 @@ def _rows(name: str, case: Case) -> Iterator[Row]:
 
     if case.rival:
         rival = judge(pc.tune(train, case.rival, trials=30, **options))
-        gain = mean_of(np.array(result.per_user[case.metric] - rival.per_user[case.metric]))
+        gain = result.difference(rival, case.metric)
         paired = f"; the choice leads by {gain.value:.4f} ({gain.low:.4f} to {gain.high:.4f})"
         yield Row(name, f"penchant {case.rival}, tuned", quality=quality(rival) + paired)
 

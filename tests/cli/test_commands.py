@@ -135,8 +135,19 @@ def test_the_demo_says_it_is_simulated_and_finds_the_tastes(penchant):
     rec = pc.load("shop/shop.penchant")
     gardeners = rec.users.filter(taste="gardener")["user_id"]
     assert (rec.recommend(gardeners, k=5, columns="category")["category"] == "Garden").mean() > 0.7
-    assert penchant("fit shop/orders.csv --items shop/products.csv -o again").status == 0
+    assert penchant("fit shop/orders.csv --items shop/products.csv --model ials -o again").status == 0
     assert_frame_equal(pc.load("again").recommend(), rec.recommend())
+
+
+def test_fit_chooses_and_says_so_and_its_recipe_fits_again(penchant):
+    penchant("demo -o shop")
+    said = penchant("fit shop/orders.csv --trials 2 --metric recall@5 --save-recipe r.json -o first").err
+    assert "Recall@5  trials  model" in said
+    assert "times popularity's" in said
+    assert "Chose" not in penchant("fit shop/orders.csv --recipe r.json -o second").err
+    assert_frame_equal(pc.load("first").recommend(), pc.load("second").recommend())
+    assert penchant("tune shop/orders.csv --model ials --set factors=8 --trials 2 -o tuned").status == 0
+    assert pc.load("tuned").model.factors == 8
 
 
 def test_models_lists_models_and_options(penchant):

@@ -13,7 +13,7 @@ from tests.logs import random_log
 def files(penchant):
     random_log(100, 30).write_csv("log.csv")
     penchant("split log.csv -o .")
-    penchant("fit train.parquet -o m")
+    penchant("fit train.parquet --model mf -o m")
 
 
 def test_evaluate_answers_as_the_library_does(penchant):

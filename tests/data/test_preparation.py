@@ -82,8 +82,10 @@ def test_normalising_is_learnt_on_training_data_and_reversible(tmp_path, kind, t
 def test_predictions_come_back_on_the_first_scale():
     data = pc.read(random_log())
     prepared = pc.prepare(data, normalize="minmax")
-    restored = prepared.normalizer.invert(pc.fit(prepared).predict(data))
-    np.testing.assert_allclose(restored["prediction"], pc.fit(data).predict(data)["prediction"], atol=0.01)
+    restored = prepared.normalizer.invert(pc.fit(prepared, "mf").predict(data))
+    np.testing.assert_allclose(
+        restored["prediction"], pc.fit(data, "mf").predict(data)["prediction"], atol=0.01
+    )
 
 
 def test_only_ratings_can_be_normalised():

@@ -19,7 +19,7 @@ def board():
 
 
 def test_every_suitable_model_and_both_baselines_are_measured_as_evaluate_would(board):
-    assert set(board.results) == {*REGISTRY, "trending"} - {"buy-again", *ON_FEATURES}
+    assert set(board.results) == {*REGISTRY, "trending"} - {"buy-again", "blend", *ON_FEATURES}
     train, test = pc.split.by_time(LOG, 0.2)
     assert dict(board["mf"]) == pytest.approx(dict(pc.evaluate(pc.fit(train, "mf"), test, k=[5, 10])))
     assert "rmse" not in board["ials"]
@@ -63,6 +63,7 @@ def test_without_times_or_ratings():
     board = pc.compare(LOG.select("user_id", "item_id"))
     assert set(board.results) == {name for name, model in REGISTRY.items() if not model().needs_ratings} - {
         "buy-again",
+        "blend",
         *ON_FEATURES,
     }
     assert board.settings.split.startswith("at random")

@@ -43,6 +43,6 @@ def test_every_option_is_described(model):
     assert reference.options_table(model)["about"].str.len_chars().min() > 5
 
 
-def test_the_default_model_suits_the_feedback():
+def test_with_too_few_rows_to_search_the_model_suits_the_feedback():
     assert pc.fit(random_log()).model == MatrixFactorization()
     assert pc.fit(random_log().drop("rating")).model == ImplicitALS()

@@ -49,10 +49,14 @@ if __name__ == "__main__":
     folder, scores = FORMATS / sys.argv[1], {}
     folder.mkdir(parents=True)
     data = described(random_log(12, 8, 0.6), users={"user_id": range(100, 112), "age": range(20, 32)})
-    for name, model in pc.models.REGISTRY.items():
+    for name in sys.argv[2:] or pc.models.REGISTRY:
+        model = pc.models.named(name)
         rec = pc.fit(
             data, dataclasses.replace(model(), **({"factors": 2} if "factors" in model.declared() else {}))
         )
+        if name == "blend":
+            members = {pc.models.ImplicitALS(factors=2): 1, "item-knn": 0.5}
+            rec = pc.fit(data, model(members, growth=[0, 0.3], rater="bias"))
         rec.save(folder / f"{name}.penchant")
         scores[name] = {key: round(score, 5) for key, score in scores_of(rec).items()}
     (folder / "scores.json").write_text(json.dumps(scores) + "\n")

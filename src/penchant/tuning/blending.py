@@ -23,6 +23,7 @@ _FIRST_WEIGHTS = (1e-4, 0.05, 0.15, 0.4, 1.0)  # the least answers only where th
 _FACTORS = (0.0, 0.4, 0.7, 1.5, 2.5)
 _GROWTH_STEPS = (-0.6, -0.3, 0.3, 0.6)
 _CLEAR_GAIN = 1.0  # standard errors
+_WORTH_A_MEMBER = 1.003
 _ROUNDS = 3
 
 Mix = tuple[tuple[float, float], ...]
@@ -138,7 +139,8 @@ def _climbed(candidates: Candidates) -> Mix:
         for member in order:
             after, step = best_step(member)
             # A new member costs time at every fit and call, and so has more to prove.
-            if lead(after, merits) > _CLEAR_GAIN * (1 if mix[member][0] else 1.5):
+            is_worthwhile = mix[member][0] or after.sum() > merits.sum() * _WORTH_A_MEMBER
+            if is_worthwhile and lead(after, merits) > _CLEAR_GAIN:
                 mix, merits = (*mix[:member], step, *mix[member + 1 :]), after
         if mix == before:
             break

@@ -93,7 +93,7 @@ class Choice:
         return best.model if best else families[min(1, len(families) - 1)].base
 
     def _ranking(self, families: list[Family], clock: Clock, blends: bool) -> Model | None:
-        users = int(np.clip(50 * clock.seconds, 2_000, 12_000)) if clock.is_limited else 5_000
+        users = int(np.clip(80 * clock.seconds, 2_000, 12_000)) if clock.is_limited else 5_000
         held = validation.for_lists(self.data, self.way, self.target, self.repeats, self.seed, users)
         best = held and self._best(families, held, clock, True, held if blends else None)
         return best.model if best else None

@@ -23,7 +23,7 @@ from penchant.options import Count, checked
 from penchant.ranking.lists import Lists
 from penchant.ranking.ranker import Ranker, Repeats
 
-FEWEST_UNITS = 30
+FEWEST_UNITS = 100
 """With fewer users, or ratings, to judge by, a search would choose by chance."""
 
 _ENOUGH_USERS = 2_000
