@@ -96,9 +96,7 @@ def run(contender: str, task: str, *, blas_threads: int | None = None, **argumen
     output = subprocess.run(
         command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE, text=True
     ).stdout
-    return dict(
-        json.loads([line for line in output.splitlines() if line.startswith('{"')][-1])
-    )  # peers log too
+    return dict(json.loads(output.splitlines()[-1]))
 
 
 def row(task: str, contender: str, measured: dict[str, Any], quality: str = "") -> Row:

@@ -18,4 +18,5 @@ library, task, arguments = sys.argv[1:]
 measured = getattr(importlib.import_module(f"benchmarks.contenders.with_{library}"), task)(
     **json.loads(arguments)
 )
+print()  # a peer may have left a progress bar on the line
 print(json.dumps({"peak_mb": peak_mb()} | measured))

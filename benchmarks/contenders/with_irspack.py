@@ -19,7 +19,9 @@ def tuned_ials(train: str, test: str, out: str, seconds: float, k: int, repeats:
     def tune() -> IALSRecommender:
         fitting, held = rowwise_train_test_split(matrix, test_ratio=0.2, random_state=0)
         evaluator = Evaluator(held, target_metric="ndcg", cutoff=20)
-        best, _ = IALSRecommender.tune(fitting, evaluator, n_trials=10_000, timeout=seconds, random_seed=0)
+        best, _ = IALSRecommender.tune(
+            fitting, evaluator, n_trials=10_000, timeout=seconds, tuning_random_seed=0
+        )
         return IALSRecommender(matrix, **best).learn()
 
     taken, model = timed(tune)

@@ -163,7 +163,9 @@ def test_a_task_stops_once_its_pace_shows_that_it_is_too_slow(monkeypatch):
 
 def test_validation_is_the_latest_period_and_new_users_count():
     data = pc.read(
-        random_log(600, 60).drop("rating").with_columns(pl.col("timestamp") + pl.col("user_id") * 10**6 * 3)
+        random_log(600, 60)
+        .drop("rating")
+        .with_columns(pl.col("timestamp") + (pl.col("user_id") > 690) * 40_000_000)
     )
     held = validation.for_lists(data, None, Target.of("ndcg"), "exclude", 0, 1_000)
     first = held.parts[0]

@@ -135,10 +135,18 @@ class Histories:
         return int(self.times.max())
 
     @functools.cached_property
-    def span(self) -> int:
-        """From the first event to the last, in nanoseconds."""
+    def present(self) -> int:
+        """When ages count from: the last event, unless it is one of a few that lie far beyond the rest."""
         assert self.times is not None
-        return self.last_time - int(self.times.min())
+        sample = self.times[:: len(self.times) // 100_000 + 1]
+        bulk = int(np.quantile(sample, 0.99, method="higher"))
+        return bulk if self.last_time - bulk > (bulk - int(sample.min())) / 2 > 0 else self.last_time
+
+    @functools.cached_property
+    def span(self) -> int:
+        """From the first event to the present, in nanoseconds."""
+        assert self.times is not None
+        return self.present - int(self.times.min())
 
     @functools.cached_property
     def typical_weight(self) -> float:

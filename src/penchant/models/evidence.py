@@ -47,7 +47,7 @@ class Recency:
                 "(time= in Python), or leave half_life out."
             )
         length = max(histories.span / 10, 1) if half_life == "auto" else nanoseconds(half_life, "half_life")
-        return cls(float(length), histories.last_time)
+        return cls(float(length), histories.present)
 
     def of_events(self, histories: Histories) -> NDArray[np.float32]:
         assert histories.times is not None
@@ -93,7 +93,7 @@ class Evidence:
         return (
             self
             if self.recency is None
-            else replace(self, recency=replace(self.recency, now=histories.last_time))
+            else replace(self, recency=replace(self.recency, now=histories.present))
         )
 
     def of_queries(self, queries: Queries) -> tuple[SparseRows, NDArray[np.int32]]:

@@ -139,7 +139,9 @@ def _climbed(candidates: Candidates) -> Mix:
         for member in order:
             after, step = best_step(member)
             # A new member costs time at every fit and call, and so has more to prove.
-            is_worthwhile = mix[member][0] or after.sum() > merits.sum() * _WORTH_A_MEMBER
+            is_worthwhile = mix[member][0] or (
+                after.sum() > merits.sum() * _WORTH_A_MEMBER and lead(after, merits) > 1.5 * _CLEAR_GAIN
+            )
             if is_worthwhile and lead(after, merits) > _CLEAR_GAIN:
                 mix, merits = (*mix[:member], step, *mix[member + 1 :]), after
         if mix == before:
