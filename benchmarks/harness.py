@@ -17,6 +17,7 @@ WORK = Path(os.environ.get("PENCHANT_BENCHMARK_DIR", ROOT / ".cache/benchmarks")
 # What each peer's environment holds besides Polars, which carries the data in and out.
 PEERS = {
     "implicit": ["implicit==0.7.3"],
+    "fastapi": ["implicit==0.7.3", "fastapi", "uvicorn[standard]"],
     "rectools": ["rectools==0.19.0"],
     "irspack": ["irspack==0.5.2", "optuna"],
     "lightfm": ["lightfm-next==1.19.0"],
@@ -58,7 +59,7 @@ def _base_python(contender: str) -> str:
     raise MissingDataError("myFM needs Python 3.12 or later; name one in PENCHANT_NEWER_PYTHON")
 
 
-def _python(contender: str) -> Path:
+def python_of(contender: str) -> Path:
     if contender == "penchant":
         return Path(sys.executable)
     folder = WORK / "environments" / contender
@@ -86,7 +87,7 @@ def run(contender: str, task: str, *, blas_threads: int | None = None, **argumen
         "OPENBLAS_NUM_THREADS": str(blas_threads or threads),
     }
     command = [
-        _python(contender),
+        python_of(contender),
         "-m",
         "benchmarks.contenders",
         contender,

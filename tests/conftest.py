@@ -1,9 +1,11 @@
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent
 
@@ -24,6 +26,17 @@ def real_data():
     if not folder:
         pytest.skip("set PENCHANT_TEST_DATA to the real data sets (see docs/development.md)")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
+        )
 
 
 @pytest.hookimpl(wrapper=True)

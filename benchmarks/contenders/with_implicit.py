@@ -43,7 +43,7 @@ def _fit_and_list(model: Any, train: str, test: str, out: str, kind: type = np.f
     return {"seconds": seconds, "answering": answering}
 
 
-def _with_factors(factors: str) -> AlternatingLeastSquares:
+def with_factors(factors: str) -> AlternatingLeastSquares:
     model = AlternatingLeastSquares()
     with np.load(factors) as stored:
         model.user_factors, model.item_factors = stored["users"], stored["items"]
@@ -51,7 +51,7 @@ def _with_factors(factors: str) -> AlternatingLeastSquares:
 
 
 def all_lists(train: str, factors: str, out: str) -> dict[str, float]:
-    matrix, model = matrix_of(train), _with_factors(factors)
+    matrix, model = matrix_of(train), with_factors(factors)
     users = np.flatnonzero(np.diff(matrix.indptr))
     seen = matrix[users]
     seconds, (items, _) = timed(lambda: model.recommend(users, seen, N=10), runs=2)
@@ -60,5 +60,20 @@ def all_lists(train: str, factors: str, out: str) -> dict[str, float]:
 
 
 def one_list(train: str, factors: str, users: list[int]) -> dict[str, float]:
-    matrix, model = matrix_of(train), _with_factors(factors)
+    matrix, model = matrix_of(train), with_factors(factors)
     return {"seconds": per_call(lambda user: model.recommend(user, matrix[user], N=10), users)}
+
+
+def end_to_end(
+    train: str, out: str, factors: int, confidence: float, regularization: float, iterations: int
+) -> dict[str, float]:
+    def work() -> None:
+        matrix = matrix_of(train)
+        model = AlternatingLeastSquares(
+            factors, regularization, alpha=1 + confidence, iterations=iterations, random_state=0
+        )
+        model.fit(matrix, show_progress=False)
+        users = np.flatnonzero(np.diff(matrix.indptr))
+        write_lists(users, model.recommend(users, matrix[users], N=10)[0], out)
+
+    return {"seconds": timed(work)[0]}

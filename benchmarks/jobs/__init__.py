@@ -8,8 +8,11 @@ from benchmarks.jobs import (
     factors,
     lists,
     reading,
+    scale,
+    serving,
     shaping,
     startup,
+    sweep,
 )
 
 JOBS = {
@@ -35,5 +38,12 @@ JOBS = {
     "read": reading.csv_to_data_set,
     "read-scaling": reading.scaling,
     "metrics": evaluation.five_metrics,
+    "serving": serving.serving,
+    "million-users": scale.million_users,
+    "million-users-choice": scale.million_users_choice,
+    "growth": scale.growth,
+    "million-items": scale.million_items,
+    "spark": scale.on_spark,
+    "sweep": sweep.sweep,
     "startup": startup.start_up,
 }

@@ -37,7 +37,7 @@ def _books() -> pc.Dataset:
 
 
 CASES = {
-    "gowalla": Case(lambda: _fixed("gowalla"), 180),
+    "gowalla": Case(lambda: _fixed("gowalla"), 300),
     "ml-1m-ultragcn": Case(lambda: _fixed("ml-1m-ultragcn")),
     "online-retail": Case(
         lambda: pc.split.by_time(datasets.online_retail(), "30d"), repeats="allow", rival="buy-again"

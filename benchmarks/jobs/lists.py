@@ -13,7 +13,7 @@ from benchmarks.harness import Row, row, run, scratch
 from benchmarks.jobs.factors import OBJECTIVES
 
 
-def _by_id(vectors: pl.DataFrame) -> np.ndarray:
+def by_id(vectors: pl.DataFrame) -> np.ndarray:
     """A matrix with each vector in the row of its whole-number id."""
     ids, values = vectors.to_series().to_numpy(), vectors["vector"].to_numpy()
     matrix = np.zeros((ids.max() + 1, values.shape[1]), np.float32)
@@ -44,7 +44,7 @@ def top_ten() -> Iterator[Row]:
             )
         rec = pc.fit(train, pc.models.ImplicitALS(factors=64, **OBJECTIVES[shape]))
         rec.save(model)
-        np.savez(factors, users=_by_id(rec.user_vectors()), items=_by_id(rec.item_vectors()))
+        np.savez(factors, users=by_id(rec.user_vectors()), items=by_id(rec.item_vectors()))
 
         name = f"{shape}, all {rec.users.height:,} users"
         yield row(name, "implicit", _faster_implicit("all_lists", train=train, factors=factors, out=theirs))

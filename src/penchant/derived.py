@@ -4,6 +4,8 @@ import copy
 import functools
 from dataclasses import replace
 
+import polars as pl
+
 from penchant.data.features import Encoder, Features, features_of
 from penchant.data.ids import Ids
 from penchant.models.content_similarity import ContentFit, ContentSimilarity
@@ -35,6 +37,15 @@ class Derived:
         changed = copy.copy(self)
         changed.contents = replace(self.contents, feedback=feedback)
         vars(changed).pop("posterior", None)
+        return changed
+
+    def with_items(self, table: pl.DataFrame) -> "Derived":
+        """For the same items, with other numbers or flags. Only the rules look at those anew."""
+        changed = copy.copy(self)
+        changed.contents, changed.item_rules = (
+            replace(self.contents, items=table),
+            Rules(table, self.item_ids),
+        )
         return changed
 
     @functools.cached_property

@@ -3,7 +3,9 @@
 import difflib
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _LONGEST_QUOTE = 60
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -21,8 +23,25 @@ class PenchantWarning(UserWarning):
     """Part of a request was ignored, and the rest was answered."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, PenchantWarning, stacklevel=2)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, PenchantWarning, stacklevel=2)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """For this thread or task alone, which the warnings module cannot offer."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def printable(text: str) -> str:

@@ -18,6 +18,7 @@ from penchant.errors import PenchantError, byte_size
 from penchant.models.base import Model
 from penchant.models.given import Given, Shared
 from penchant.models.shapes import Vectors
+from penchant.ranking.exploration import with_exposures
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker, Repeats
 from penchant.recommender import Recommender
@@ -141,6 +142,7 @@ class Prepared:
         self, model: Model, repeats: Repeats, start: tuple[Vectors, Vectors] | None = None
     ) -> Contents:
         data, features = self.data, self.item_features if model.uses_features else None
+        journaled = data.account.journaled
         return Contents(
             self.ranker(model, start),
             self.users,
@@ -152,6 +154,8 @@ class Prepared:
             self.user_encoder,
             json.dumps(dict(data.account.options)),
             model.unseen_items(data.histories),
+            with_exposures(None, journaled, data.log.item_ids),
+            journal=journaled.position if journaled else None,
         )
 
 

@@ -20,7 +20,6 @@ from penchant.files import PathLike, write_bytes
 from penchant.models.base import Model
 from penchant.options import Count, checked, public, with_defaults
 from penchant.ranking import frames
-from penchant.ranking.exploration import Feedback
 from penchant.ranking.hidden import Hidden
 from penchant.ranking.lists import Lists
 from penchant.ranking.queries import History, described_row
@@ -353,18 +352,19 @@ class Recommender:
             raise PenchantError(f"The model has no user {askers[int(rows.argmin())]}.")
         return frames.weight_frame(askers, vectors[0], rows, np.array(encoder.names())[used])
 
-    def update(self, events: Any = None, **reading: Any) -> "Recommender":
+    def update(self, events: Any = None, *, store: PathLike | None = None, **reading: Any) -> "Recommender":
         """A new recommender that also holds these events, items and users, without a full fit.
 
         It takes a data set, or the arguments of `read`, such as `items=` for new or changed items. Those in
-        `read_options` apply unless given again.
+        `read_options` apply unless given again. From a server's `store` it takes what it does not yet hold.
         """
         from penchant.data.additions import read_addition
         from penchant.data.dataset import Dataset
+        from penchant.data.journaled import with_journal
         from penchant.updating import updated
 
         if not isinstance(events, Dataset):
-            events = read_addition(events, self.read_options, reading)
+            events = read_addition(events, self.read_options, reading, may_be_empty=store is not None)
         elif reading:
             raise PenchantError(
                 f"A data set is already read, so give {listed(list(reading))} to read instead."
@@ -375,6 +375,14 @@ class Recommender:
             raise PenchantError(
                 f"The model's log was read with {listed(sorted(lacking))}, and these rows were "
                 "not. Give update the file itself."
+            )
+        if store is not None:
+            events = with_journal(
+                events, store, (self.histories, self._contents.items, self._contents.journal)
+            )
+        elif events.account.journaled:
+            raise PenchantError(
+                "These rows were read with a store, and may be held already. Give update store=."
             )
         return Recommender(updated(self._contents, events))
 
@@ -391,13 +399,13 @@ class Recommender:
 
         if impressions is None and clicks is None:
             raise PenchantError("observe needs impressions, clicks or both.")
-        totals = {name: counts.copy() for name, counts in vars(self._derived.feedback).items()}
+        feedback = self._derived.feedback
         for name, source in (("impressions", impressions), ("clicks", clicks)):
             if source is not None:
                 items, counts = read_exposures(source, name, item, encoding)
-                indices = find_and_report(self._item_ids, items, name)
-                np.add.at(totals[name], indices, counts * (indices != UNKNOWN))
-        return Recommender(self._derived.with_feedback(Feedback(**totals)))
+                more = {"impressions": 0, "clicks": 0} | {name: counts}
+                feedback = feedback.plus(find_and_report(self._item_ids, items, name), **more)
+        return Recommender(self._derived.with_feedback(feedback))
 
     @property
     def feedback(self) -> pl.DataFrame:

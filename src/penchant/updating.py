@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from penchant.data.attributes import aligned, loosely
-from penchant.data.cells import split
+from penchant.data.attributes import picked
 from penchant.data.dataset import Dataset
 from penchant.data.features import features_of
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.log import Log
-from penchant.data.roles import plain
-from penchant.errors import PenchantError, listed, quoted, warn
+from penchant.data.merging import merged
+from penchant.errors import PenchantError, warn
 from penchant.models.given import Change, Given, Growth
+from penchant.ranking.exploration import with_exposures
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
 from penchant.store.model_file import Contents
@@ -23,13 +23,18 @@ from penchant.store.model_file import Contents
 
 def updated(old: Contents, data: Dataset) -> Contents:
     """`data` holds the new rows, and the new or changed attributes."""
+    journaled = data.account.journaled
+    forgotten = pl.Series(dtype=pl.String) if journaled is None else journaled.forgotten
+    if len(forgotten):
+        old = _forgetting(old, forgotten)
     model, past = old.ranker.model, old.ranker.histories
     new_users = (
         Ids(data.users["user_id"]).joined(data.log.user_ids) if data.users is not None else data.log.user_ids
     )
-    users, user_growth = _merged(old.users, data.users, new_users)
+    users, user_places = merged(old.users, data.users, new_users)
     # An attribute in the new rows describes a new item; a known one keeps what the whole log said.
-    items, item_growth = _merged(old.items, data.catalogue.table, data.log.item_ids, fill_from=data.items)
+    items, item_places = merged(old.items, data.catalogue.table, data.log.item_ids, fill_from=data.items)
+    user_growth, item_growth = Growth(user_places, users.height), Growth(item_places, items.height)
     user_ids, item_ids = Ids(users["user_id"]), Ids(items["item_id"])
     log = data.log.with_ids(user_ids, item_ids)
     histories = _extended(past, user_growth, item_growth, log, data)
@@ -48,6 +53,7 @@ def updated(old: Contents, data: Dataset) -> Contents:
                 (log.items, item_ids, data.catalogue.table),
             )
         )
+        touched_users = np.union1d(touched_users, user_ids.index(forgotten))
         change = Change(
             histories,
             given,
@@ -64,57 +70,20 @@ def updated(old: Contents, data: Dataset) -> Contents:
         users=users,
         items=items,
         unfitted_items=unfitted,
-        feedback=old.feedback and old.feedback.grown(item_growth),
+        feedback=with_exposures(old.feedback and old.feedback.grown(item_growth), journaled, item_ids),
+        journal=journaled.position if journaled else old.journal,
     )
 
 
-def _merged(
-    old: pl.DataFrame, changes: pl.DataFrame | None, more: Ids, fill_from: pl.DataFrame | None = None
-) -> tuple[pl.DataFrame, Growth]:
-    """The table with a row for each further id. Each filled cell of `changes` replaces the old one."""
-    key, old_ids = old.columns[0], Ids(old.to_series())
-    ids = old_ids if (old_ids.index(more.values) >= 0).all() else old_ids.joined(more)
-    if ids is not old_ids:
-        _warn_of_respellings(old_ids, more, key)
-    names = {plain(name): name for name in old.columns}
-    table = old if ids is old_ids else aligned(old, ids, key)
-    for source, wins in ((changes, True), (fill_from, False)):
-        for column in [] if source is None else aligned(source, ids, key).get_columns()[1:]:
-            name = names.get(plain(column.name), column.name)
-            if name not in table.columns:
-                table = table.with_columns(column)
-                continue
-            before, after = table[name], _as_type_of(table[name], column)
-            pair = [after, before.cast(after.dtype)][:: 1 if wins else -1]
-            table = table.with_columns(pair[0].zip_with(pair[0].is_not_null(), pair[1]).alias(name))
-    places = np.arange(len(ids), dtype=np.int32) if ids is old_ids else ids.index(old_ids.values)
-    return table, Growth(places, len(ids))
-
-
-def _warn_of_respellings(old: Ids, more: Ids, key: str) -> None:
-    new = more.values.filter(old.index(more.values) < 0)
-    if len(old) and len(alike := new.filter(loosely(new).is_in(loosely(old.values).implode()))):
-        warn(
-            f"Added as new, though the model has a {key} that differs only in spelling: "
-            f"{listed(alike.head(5).to_list())}."
-        )
-
-
-def _as_type_of(old: pl.Series, new: pl.Series) -> pl.Series:
-    """A few new rows may not show their column's type: one genre is no list, and 3 is no 2.5."""
-    if old.null_count() == len(old) or (old.dtype.is_integer() and new.dtype.is_float()):
-        return new
-    if old.dtype == pl.List(pl.String) and not new.dtype.is_nested():
-        return split(new.cast(pl.String), "|")
-    if old.dtype == pl.String and new.dtype == pl.List(pl.String):
-        return new.list.join("|")
-    try:
-        return new.cast(old.dtype)
-    except pl.exceptions.PolarsError:
-        raise PenchantError(
-            f"The model's {old.name} holds {old.dtype} values, and the new rows hold {new.dtype}, "
-            f"such as {quoted(new.drop_nulls().head(1).to_list()[0])}."
-        ) from None
+def _forgetting(old: Contents, users: pl.Series) -> Contents:
+    """Without these users' events and attributes. Their ids keep their places until the next fit."""
+    past, table = old.ranker.histories, old.users
+    stays = ~np.isin(np.arange(past.n_users), Ids(table["user_id"]).index(users))
+    histories = past.where(np.repeat(stays, past.events.row_counts))
+    blanked = [
+        picked(column, np.where(stays, np.arange(len(stays)), -1)) for column in table.get_columns()[1:]
+    ]
+    return replace(old, ranker=replace(old.ranker, histories=histories), users=table.with_columns(blanked))
 
 
 def _extended(past: Histories, users: Growth, items: Growth, log: Log, data: Dataset) -> Histories:

@@ -1,23 +1,9 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 import penchant as pc
 from tests.logs import random_log
 
 HOSTILE = '<script>document.title="ran"</script><img src=x onerror=alert(1)> $\\frac{ 日本'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
-        )
 
 
 @pytest.fixture(scope="module")

@@ -32,6 +32,7 @@ _COMMANDS = {
     "weights": "Show a user's weight on each feature, under content-regression.",
     "update": "Add new events, items and users to a model, without fitting it again.",
     "observe": "Tell exploration which items were shown, and which were clicked.",
+    "serve": "Answer over HTTP, and learn from each event.",
     "evaluate": "Measure a model, or another tool's lists, on a test part.",
     "dials": "Show what diversity, novelty and exploration cost and gain, on a test part.",
     "compare": "Fit and measure several models, and write a report.",

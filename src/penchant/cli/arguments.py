@@ -129,6 +129,8 @@ class Reading:
     """A weight for each event type, such as view=1 cart=3 purchase=5."""
     liked: float | None = None
     """The lowest rating that counts as a like. The default is 70% of the way up the scale."""
+    store: str | None = None
+    """A server's event store, to read along with the log: its SQLite file, or postgresql://..."""
 
     def read(
         self, source: str | None, quietly: bool = False, earlier: dict[str, Any] | None = None
@@ -149,9 +151,8 @@ class Reading:
                 warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
                 data = read(source, **options)
         else:
-            data = read_addition(
-                source, earlier, {name: value for name, value in options.items() if value is not None}
-            )
+            given = {name: value for name, value in options.items() if value is not None and name != "store"}
+            data = read_addition(source, earlier, given, may_be_empty=self.store is not None)
             quietly = not len(data)
         for line in [] if quietly else data.summary().short():
             if not (
@@ -162,7 +163,7 @@ class Reading:
 
     def protect(self, sources: list[str | None], target: Path | None) -> None:
         """Refuse to write over a file that is being read."""
-        names = [name for name in (*sources, self.items, self.users) if name]
+        names = [name for name in (*sources, self.items, self.users, self.store) if name]
         matches = [match for name in names for match in glob.glob(name)]  # noqa: PTH207
         if (
             target

@@ -1,8 +1,13 @@
+import sys
+import tempfile
+import threading
+import webbrowser
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from penchant import extras
 from penchant.cli.output import print_table, print_text
 from penchant.errors import PenchantError
 
@@ -12,12 +17,21 @@ if TYPE_CHECKING:
 _SHOWN = ["title", "category", "price"]
 
 
-def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> None:
+def demo(
+    *,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    serve: Annotated[bool, Parameter(show_default=False)] = False,
+    port: int = 8000,
+) -> None:
     """See Penchant work on a simulated shop.
 
     Args:
         output: A new folder in which to keep the shop's files and its model, to try other commands on.
+        serve: Then open the console on it.
+        port: The port for that.
     """
+    if serve:
+        extras.require("serve")
     import penchant as pc
     from penchant.data.simulation import simulate_shop
 
@@ -34,7 +48,8 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> Non
         f"{shop.customers.height:,} customers. None of it is real.\n"
         "Each customer has two tastes. The model is not told them: it sees only who bought what."
     )
-    recommender = pc.fit(pc.read(shop.orders, items=shop.products, users=shop.customers), "ials")
+    data = pc.read(shop.orders, items=shop.products, users=shop.customers)
+    recommender = pc.fit(data, trials=0) if serve else pc.fit(data, "ials")
 
     for customer, taste, second_taste in shop.customers.head(2).iter_rows():
         bought = recommender.history(customer, columns="title")["title"].unique(maintain_order=True)
@@ -55,18 +70,30 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> Non
     )
     _show("Somebody of whom nothing is known:", recommender.recommend("stranger", k=3, columns=_SHOWN))
 
-    if output is None:
+    if output is None and not serve:
         print_text("\nWith your own data:\n  penchant fit orders.csv --items products.csv -o shop.penchant")
         print_text(
             "  penchant recommend shop.penchant --user ID\nTo keep this shop's files: penchant demo -o shop"
         )
         return
-    for name, table in vars(shop).items():
-        pc.write(table, output / f"{name}.csv")
-    recommender.save(output / "shop.penchant")
-    print_text(
-        f"\nThe files are in {output}. Try:\n  penchant recommend {output / 'shop.penchant'} --user C0003"
-    )
+    with tempfile.TemporaryDirectory() as spare:
+        folder = output or Path(spare)
+        for name, table in vars(shop).items():
+            pc.write(table, folder / f"{name}.csv")
+        recommender.save(model := folder / "shop.penchant")
+        if not serve:
+            print_text(f"\nThe files are in {folder}. Try:\n  penchant recommend {model} --user C0003")
+            return
+        from penchant.server import running
+
+        sys.stdout.flush()
+        running.serve(model, "127.0.0.1", port, None, 1, _browse if sys.stderr.isatty() else None)
+
+
+def _browse(url: str) -> None:
+    opening = threading.Timer(3, webbrowser.open, [url])
+    opening.daemon = True
+    opening.start()
 
 
 def _show(heading: str, rows: "pl.DataFrame") -> None:

@@ -26,7 +26,7 @@ def update(
 
     reading.protect([data], writable_path(output))
     before = pc.load(model)
-    after = before.update(reading.read(data, earlier=before.read_options))
+    after = before.update(reading.read(data, earlier=before.read_options), store=reading.store)
     after.save(output)
     users, items = after.users.height - before.users.height, after.items.height - before.items.height
     progress.note(

@@ -4,6 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, SupportsInt
 
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Position:
+    """An event store's entries up to a number."""
+
+    store_id: str
+    number: int
+
+    def shared_with(self, other: "Position | None") -> int:
+        """How many of these entries the other has too."""
+        return min(self.number, other.number) if other and other.store_id == self.store_id else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Journaled:
+    """What an event store gave, besides rows and items."""
+
+    position: Position
+    forgotten: pl.Series
+    exposures: pl.DataFrame
+    """`item_id, impressions, clicks`."""
+
 
 @dataclass(frozen=True)
 class Account:
@@ -19,6 +43,7 @@ class Account:
     """How this part was cut from its source, if it was."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those arguments of `read` that further rows need, to mean the same."""
+    journaled: Journaled | None = None
 
     def dropping(self, reason: str, rows: SupportsInt) -> "Account":
         if not rows:

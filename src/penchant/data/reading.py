@@ -19,6 +19,7 @@ from penchant.data.coding import Coded
 from penchant.data.dataset import Dataset
 from penchant.data.fetching import fetch
 from penchant.data.ids import Ids
+from penchant.data.journaled import with_journal
 from penchant.data.kinds import Kind
 from penchant.data.layout import Hints
 from penchant.data.log import Log
@@ -28,6 +29,7 @@ from penchant.data.roles import Column
 from penchant.data.sources import open_table
 from penchant.data.table import Table, require_polars_threads
 from penchant.errors import PenchantError, warn
+from penchant.files import PathLike
 from penchant.options import checked, public
 
 _MOVIELENS = "movielens:"
@@ -56,6 +58,7 @@ def read(
     prefer: str | None = None,
     event: str | int | None = None,
     event_weights: Mapping[Any, float] | None = None,
+    store: PathLike | None = None,
 ) -> Dataset:
     """Read a log of ratings, purchases or clicks. `summary()` on the result says what was done.
 
@@ -77,6 +80,8 @@ def read(
         liked: The lowest rating that counts as a like. The default is 70% of the way up the scale.
         prefer: A rule for the rows that count as likes, such as "watch_time>60 or completed=1".
         event, event_weights: The column of event types, and a weight for each type.
+        store: A server's event store, whose events and changes to items are added, and whose forgotten
+            users are left out.
     """
     require_polars_threads()
     if isinstance(event_weights, Mapping):
@@ -115,7 +120,7 @@ def read(
             data = _read_log(
                 release.ratings(hints) if release else open_table(source, hints), asked, spelling, behaviour
             )
-        elif items is None and users is None:
+        elif items is None and users is None and store is None:
             raise PenchantError(
                 "There is nothing to read. Give a log, or an item table (--items, or items= in Python)."
             )
@@ -148,6 +153,8 @@ def read(
             data.account, options={name: value for name, value in meaning.items() if value is not None}
         )
         data = _described(replace(data, account=account, liked=liked, chosen_kinds=chosen), described)
+        if store is not None:
+            data = with_journal(data, store)
     if item_features or user_features:  # a kind that does not fit its column is an error now, not at the fit
         data.kinds("item")
         data.kinds("user")

@@ -27,7 +27,7 @@ _FORMATS: dict[str, TextFormat | Literal["parquet"]] = {
     ".parquet": "parquet",
 }
 _ROWS_PER_BATCH = 500_000
-_EXACT_IN_JSON = 2**53  # JavaScript and jq round larger numbers
+EXACT_IN_JSON = 2**53  # JavaScript and jq round larger numbers
 
 
 def format_of(path: PathLike) -> TextFormat | Literal["parquet"]:
@@ -90,7 +90,7 @@ def write_text(batches: Iterable[pl.DataFrame], kind: TextFormat, out: IO[bytes]
             cells.columns = guarded(pl.Series(cells.columns), is_id=False).to_list()
             text = cells.write_csv(include_header=number == 0, separator="," if kind == "csv" else "\t")
         else:
-            text = pl.DataFrame([_exact_in_json(column) for column in batch]).write_ndjson()
+            text = pl.DataFrame([exact_in_json(column) for column in batch]).write_ndjson()
             if kind == "json" and text:
                 text = (",\n" if rows else "[\n") + text[:-1].replace("\n", ",\n")
         out.write(text.encode())
@@ -126,11 +126,11 @@ def _as_cells(column: pl.Series) -> pl.Series:
     return guarded(column, _is_id(column)) if column.dtype == pl.String else column
 
 
-def _exact_in_json(column: pl.Series) -> pl.Series:
+def exact_in_json(column: pl.Series) -> pl.Series:
     if (
         _is_id(column)
         and column.dtype.is_integer()
-        and not column.cast(pl.Int128).is_between(-_EXACT_IN_JSON, _EXACT_IN_JSON).all()
+        and not column.cast(pl.Int128).is_between(-EXACT_IN_JSON, EXACT_IN_JSON).all()
     ):
         return column.cast(pl.String)
     return flat(column) if column.dtype == pl.Binary else column

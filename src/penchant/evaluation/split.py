@@ -114,7 +114,9 @@ def cut(data: Dataset, held: NDArray[np.bool_], how: str) -> Split:
         )
     parts = []
     for rows, name in ((~held, "training"), (held, "test")):
-        account = replace(data.account, source=f"the {name} part of {data.account.source}", split=how)
+        account = replace(
+            data.account, source=f"the {name} part of {data.account.source}", split=how, journaled=None
+        )
         parts.append(
             replace(data, account=account.dropping("in the other part", np.count_nonzero(~rows))).take(rows)
         )

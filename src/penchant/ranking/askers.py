@@ -13,7 +13,7 @@ from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.errors import PenchantError
 from penchant.models.base import Queries
 from penchant.ranking import frames
-from penchant.ranking.queries import History, described_row, with_history
+from penchant.ranking.queries import History, Recent, described_row, with_history
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,8 @@ class Askers:
             raise PenchantError(
                 f"A history, or a set of features, belongs to one user, and {len(rows):,} were given."
             )
+        if isinstance(history, Recent) and history.hides_stored:
+            rows = np.array([UNKNOWN], np.int32)
         queries = with_history(self.stored, rows[0], [] if history is None else history, self.item_ids)
         own = {} if self.described is None or rows[0] == UNKNOWN else self.described.row(int(rows[0]))
         if features is None and not own:

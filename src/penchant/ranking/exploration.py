@@ -8,9 +8,11 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from penchant.data.account import Journaled
 from penchant.data.histories import Histories
+from penchant.data.ids import Ids
 from penchant.data.profile import head_items
 from penchant.models.given import Growth
 
@@ -32,8 +34,22 @@ class Feedback:
     def grown(self, items: Growth) -> "Feedback":
         return Feedback(items.of_array(self.impressions), items.of_array(self.clicks))
 
+    def plus(self, items: NDArray[np.int32], impressions: ArrayLike, clicks: ArrayLike) -> "Feedback":
+        """With more of each for these items. Item −1 is ignored."""
+        totals = Feedback(self.impressions.copy(), self.clicks.copy())
+        for total, more in ((totals.impressions, impressions), (totals.clicks, clicks)):
+            np.add.at(total, items, np.asarray(more, np.int64) * (items >= 0))
+        return totals
+
     def suits(self, n_items: int) -> bool:
         return all(counts.shape == (n_items,) and counts.min() >= 0 for counts in vars(self).values())
+
+
+def with_exposures(feedback: Feedback | None, journaled: Journaled | None, ids: Ids) -> Feedback | None:
+    if journaled is None or not journaled.exposures.height:
+        return feedback
+    items, impressions, clicks = journaled.exposures
+    return (feedback or Feedback.none(len(ids))).plus(ids.index(items), impressions, clicks)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,33 +16,54 @@ from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Queries
 from penchant.ranking.rules import find_and_report
 
-History = IdList | Mapping[Any, float]
-
 _LARGEST_VALUE = 1e15
+
+
+@dataclass(frozen=True, eq=False)
+class Recent:
+    """A user's events that a server holds beyond the model. A value of NaN was not given."""
+
+    items: NDArray[np.int32]
+    values: NDArray[np.float32]
+    times: NDArray[np.int64]
+    hides_stored: bool
+    then: "History | None"
+    """What the request itself adds."""
+
+
+History = IdList | Mapping[Any, float] | Recent
 
 
 def with_history(stored: Histories, user: int, history: History, item_ids: Ids) -> Queries:
     """One query: the user's stored events, if the user is known, followed by `history`."""
-    index = getattr(history, "index", None)
-    if hasattr(history, "iloc") and (
-        getattr(index, "name", None) or (getattr(history, "name", 1) is None and not hasattr(index, "step"))
+    recent = history if isinstance(history, Recent) else None
+    given: Any = history if recent is None else [] if recent.then is None else recent.then
+    index = getattr(given, "index", None)
+    if hasattr(given, "iloc") and (
+        getattr(index, "name", None) or (getattr(given, "name", 1) is None and not hasattr(index, "step"))
     ):
         raise PenchantError(
             "This pandas history could be items or their values. Give its .tolist() or its .to_dict()."
         )
-    items = find_and_report(item_ids, history, "history")
-    values = _values(history, len(items), stored)[items != UNKNOWN]
-    items = items[items != UNKNOWN]
-    rows = np.array([user], np.int32)
-    if not len(items):
+    items, rows = find_and_report(item_ids, given, "history"), np.array([user], np.int32)
+    values, items = _values(given, len(items), stored)[items != UNKNOWN], items[items != UNKNOWN]
+    if not len(items) and not (recent and len(recent.items)):
         return Queries(stored, rows, stored=True)
-    times = None if stored.times is None else np.full(len(items), stored.last_time)
-    if user != UNKNOWN:
-        past = stored.take(rows)
-        items = np.concatenate([past.events.columns, items])
-        values = np.concatenate([past.events.values, values])
-        if past.times is not None and times is not None:
-            times = np.concatenate([past.times, times])
+    past = stored.take(rows)
+    parts: list[Any] = [(past.events.columns, past.events.values, past.times)]
+    if recent is not None:
+        is_bare = np.isnan(recent.values)
+        counts: Any = slice(None)
+        if stored.scale:  # a bare event stands for a like, but never in place of a rating
+            counts = ~(
+                is_bare & np.isin(recent.items, np.append(past.events.columns, recent.items[~is_bare]))
+            )
+        filled = np.where(is_bare, _values([], 1, stored), recent.values)
+        parts.append((recent.items[counts], filled[counts], recent.times[counts]))
+    now = 0 if stored.times is None else max(stored.last_time, recent.times.max(initial=0) if recent else 0)
+    parts.append((items, values, np.full(len(items), now)))
+    items, values = (np.concatenate([part[side] for part in parts]) for side in (0, 1))
+    times = None if stored.times is None else np.concatenate([part[2] for part in parts])
     users = np.zeros(len(items), np.int32)
     histories = Histories.build(users, items, values, times, (1, stored.n_items), stored.scale)
     return Queries(histories, np.zeros(1, np.int32), stored=False)

@@ -18,6 +18,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant import models
+from penchant.data.account import Position
 from penchant.data.features import Encoder
 from penchant.data.kinds import Kind
 from penchant.files import PathLike
@@ -48,6 +49,8 @@ class Contents:
     leaderboard: pl.DataFrame | None = None
     """What a search tried, if one chose the model."""
     verdict: str | None = None
+    journal: Position | None = None
+    """The entries of an event store that it holds."""
 
     def is_sound(self) -> bool:
         histories = self.ranker.histories

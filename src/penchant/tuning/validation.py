@@ -1,5 +1,6 @@
 """The part of the data that a search holds back, and how a fitted model does on it."""
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -149,11 +150,12 @@ def for_lists(
         if way or returning >= FEWEST_UNITS:
             how = "the latest tenth of the log" + f", in {len(folds)} rolling folds" * (len(folds) > 1)
             return _of_folds(folds, how, target, most_users)
-    try:
-        parts, how = _at_random(data, repeats, seed)
-    except PenchantError:  # too few rows to cut
-        return None
-    return _of_folds([_fold(parts, repeats, seed)], how, target, most_users)
+    folds, how = [], ""
+    with contextlib.suppress(PenchantError):  # too few rows to cut
+        while _wants_more(folds) and (not folds or len(folds[0][1]) >= FEWEST_UNITS):
+            parts, how = _at_random(data, repeats, seed + len(folds))
+            folds.append(_fold(parts, repeats, seed))
+    return _of_folds(folds, how + f", {len(folds)} times over" * (len(folds) > 1), target, most_users)
 
 
 def for_ratings(
@@ -187,9 +189,13 @@ def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, Truth]:
     return prepared, Truth.of(parts.test, Training.of(prepared.data), repeats, None, False)
 
 
+def _wants_more(folds: list[tuple[Prepared, Truth]]) -> bool:
+    return len(folds) < _MOST_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
+
+
 def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Prepared, Truth]]:
     folds: list[tuple[Prepared, Truth]] = []
-    while len(folds) < _MOST_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS:
+    while _wants_more(folds):
         try:
             parts = split.by_time(data, 0.1)
         except PenchantError:  # all that is left has one time
@@ -201,7 +207,7 @@ def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Pr
 
 def _at_random(data: Dataset, repeats: Repeats, seed: int) -> tuple[Split, str]:
     """Where the catalogue has items with no rows, a like share of items is held back whole."""
-    share = 0.1 if len(data) > 200_000 else 0.2
+    share = 0.1 if len(data) > 200_000 else 0.15
     held = split.random_rows(data, share, seed, repeats == "exclude")
     how, new = f"a random {share:.0%} of the rows", min(1 - len(data.used_item_ids()) / data.n_items, 0.2)
     if new > 0.02 and has_features(data):

@@ -1,0 +1,208 @@
+"""The event store: one numbered table of all that a server was told, in SQLite or PostgreSQL.
+
+Each write first locks the single row that holds the last number. So entries commit in the order of their
+numbers, and a reader that has everything up to a number needs only to ask what comes after it.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from penchant import extras
+from penchant.errors import PenchantError
+from penchant.files import PathLike, as_path, writable_path
+
+SCHEMA_VERSION = 1
+
+_PAGE = 50_000
+_WAIT_SECONDS = 5
+_NUMBER = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # SQLite's own row number is an INTEGER
+
+_TABLES = sa.MetaData()
+_STATE = sa.Table(
+    "penchant_state",
+    _TABLES,
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("store_id", sa.Text, nullable=False),
+    sa.Column("head", sa.BigInteger, nullable=False),
+)
+_ENTRIES = sa.Table(
+    "penchant_entries",
+    _TABLES,
+    sa.Column("number", _NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("user_id", sa.Text, index=True),
+    sa.Column("item_id", sa.Text),
+    sa.Column("rating", sa.Double),
+    sa.Column("weight", sa.Double),
+    sa.Column("time", sa.BigInteger),
+    sa.Column("event_id", sa.Text, unique=True),
+    sa.Column("attributes", sa.Text),
+)
+_COLUMN = _ENTRIES.c
+_HEAD = str(sa.select(_STATE.c.store_id, _STATE.c.head))
+_BETWEEN = (
+    sa.select(_ENTRIES)
+    .where(_COLUMN.number > sa.bindparam("after"), _COLUMN.number <= sa.bindparam("through"))
+    .order_by(_COLUMN.number)
+)
+
+
+class StoreError(PenchantError):
+    """The store cannot be reached, or refused."""
+
+
+class Entry(NamedTuple):
+    """`kind` is event, click or impression; item, with JSON `attributes`; or forget, with only a user."""
+
+    number: int
+    kind: str
+    user_id: str | None = None
+    item_id: str | None = None
+    rating: float | None = None
+    weight: float | None = None
+    time: int | None = None
+    """Nanoseconds since 1970."""
+    event_id: str | None = None
+    attributes: str | None = None
+
+
+def _url_of(store: PathLike) -> sa.URL:
+    if not isinstance(store, str) or "://" not in store:
+        return sa.URL.create("sqlite", database=str(as_path(store)))
+    try:
+        url = sa.make_url(store)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("")  # the text may hold a password, so it is not shown
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        extras.require("postgres")
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
+        raise PenchantError("A store is an SQLite file's name, or postgresql://USER:PASSWORD@HOST/DATABASE.")
+    return url
+
+
+class Journal:
+    def __init__(self, store: PathLike, create: bool = False) -> None:
+        url = _url_of(store)
+        self.is_local = url.drivername == "sqlite"
+        self.name = str(url.database) if self.is_local else f"{url.host or 'PostgreSQL'}/{url.database or ''}"
+        if self.is_local and not create and not Path(self.name).is_file():
+            raise PenchantError(f"There is no event store {self.name}. `penchant serve` makes one.")
+        self._engine = _sqlite_engine(url) if self.is_local else _postgres_engine(url)
+        self._watcher: Any = None
+        try:
+            self._check(create)
+        except PenchantError:
+            self.close()
+            raise
+
+    def _check(self, create: bool) -> None:
+        with self._failing(), self._engine.begin() as connection:
+            if create:  # replicas may start together
+                lock = "BEGIN IMMEDIATE" if self.is_local else "SELECT pg_advisory_xact_lock(7366363)"
+                connection.exec_driver_sql(lock)
+            if not sa.inspect(connection).has_table(_STATE.name):
+                if not create:
+                    raise PenchantError(f"{self.name} is not a Penchant event store.")
+                _TABLES.create_all(connection)
+                connection.execute(_STATE.insert().values((SCHEMA_VERSION, secrets.token_hex(8), 0)))
+            if (version := connection.execute(sa.select(_STATE.c.version)).scalar_one()) > SCHEMA_VERSION:
+                raise PenchantError(
+                    f"The store {self.name} has schema {version}, from a newer Penchant; this one reads up "
+                    f"to {SCHEMA_VERSION}. Upgrade Penchant."
+                )
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
+            reason = (str(getattr(error, "orig", error)).splitlines() or ["no reason was given"])[0]
+            raise StoreError(f"Cannot use the store {self.name}: {reason}.") from error
+
+    def head(self) -> tuple[str, int]:
+        """The store's identity, and its last number. It is asked before each answer, one call at a time."""
+        with self._failing():
+            self._watcher = self._watcher or self._engine.connect().execution_options(
+                isolation_level="AUTOCOMMIT"
+            )
+            try:
+                return self._watcher.connection.driver_connection.execute(_HEAD).fetchall()[0]
+            except Exception:
+                broken, self._watcher = self._watcher, None
+                broken.invalidate()
+                broken.close()
+                raise
+
+    def entries(self, after: int, through: int, only: str | None = None) -> Iterator[Sequence[Entry]]:
+        """In pages. They may be `only` those that "forget", or also the events that are "unrated"."""
+        query = _BETWEEN
+        if only:
+            unrated = _COLUMN.kind.in_(("event", "click")) & _COLUMN.rating.is_(None)
+            query = query.where((_COLUMN.kind == "forget") | (unrated if only == "unrated" else sa.false()))
+        for start in range(after, through, _PAGE):
+            with self._failing(), self._engine.connect() as connection:
+                rows = connection.execute(query, {"after": start, "through": min(start + _PAGE, through)})
+                page = list(map(Entry._make, rows))
+            yield page
+
+    def append(self, batches: Sequence[Sequence[Entry]]) -> list[int]:
+        """Commit all at once. Returns how many of each batch were new, by their `event_id`."""
+        with self._failing(), self._engine.begin() as connection:
+            head = connection.execute(_STATE.update().values(head=_STATE.c.head).returning(_STATE.c.head))
+            number, rows, counts = head.scalar_one(), [], []
+            named = [entry.event_id for batch in batches for entry in batch if entry.event_id is not None]
+            known: set[str | None] = set()
+            for start in range(0, len(named), 10_000):
+                among = _COLUMN.event_id.in_(named[start : start + 10_000])
+                known.update(connection.scalars(sa.select(_COLUMN.event_id).where(among)))
+            for batch in batches:
+                before = number
+                for entry in batch:
+                    if entry.event_id is None or entry.event_id not in known:
+                        known.add(entry.event_id)
+                        number += 1
+                        rows.append(entry._asdict() | {"number": number})
+                counts.append(number - before)
+            if rows:
+                connection.execute(_ENTRIES.insert(), rows)
+                connection.execute(_STATE.update().values(head=number))
+            for row in rows:
+                if row["kind"] == "forget":
+                    earlier = (_COLUMN.user_id == row["user_id"]) & (_COLUMN.number < row["number"])
+                    connection.execute(_ENTRIES.delete().where(earlier))
+        return counts
+
+    def close(self) -> None:
+        if self._watcher is not None:
+            self._watcher.close()
+        self._engine.dispose()
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    writable_path(str(url.database))
+    engine = sa.create_engine(url, connect_args={"timeout": _WAIT_SECONDS})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        # Readers never wait for a writer; a commit survives a power cut; deleted rows are overwritten.
+        for setting in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    wait = 1_000 * _WAIT_SECONDS
+    limits = {
+        "connect_timeout": _WAIT_SECONDS,
+        "tcp_user_timeout": wait,
+        "options": f"-c statement_timeout={wait} -c idle_in_transaction_session_timeout={2 * wait}",
+    }
+    unset = {name: value for name, value in limits.items() if name not in url.query}
+    return sa.create_engine(url, pool_pre_ping=True, pool_timeout=_WAIT_SECONDS, connect_args=unset)

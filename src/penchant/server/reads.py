@@ -1,0 +1,155 @@
+"""The questions. Each is one call of the engine."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from penchant.data.ids import UNKNOWN
+from penchant.data.roles import title_column
+from penchant.data.writing import EXACT_IN_JSON
+from penchant.errors import PenchantError, collected_warnings
+from penchant.ranking import frames
+from penchant.server import schemas
+from penchant.server.edition import Edition
+from penchant.server.schemas import FieldError
+
+_SHOWN_EVENTS = 200
+_SAMPLE_USERS = 200
+
+
+def _rows(frame: pl.DataFrame, first: int = 0) -> list[dict[str, Any]]:
+    """From the `first` column on. An id that JavaScript would round goes as text, as it does in files."""
+    names, columns = frame.columns[first:], [column.to_list() for column in frame.get_columns()[first:]]
+    for place, name in enumerate(names):
+        if name in ("user_id", "item_id"):
+            columns[place] = list(map(_exact, columns[place]))
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _exact(value: Any) -> Any:
+    return str(value) if type(value) is int and abs(value) > EXACT_IN_JSON else value
+
+
+def _listed(edition: Edition, request: Any, ask: Callable[[dict[str, Any]], pl.DataFrame]) -> dict[str, Any]:
+    """`ask` gets the request's fields, but for those that say who or what it is about."""
+    options = {name: getattr(request, name) for name in request.__struct_fields__}
+    options.pop("user" if "user" in options else "item")
+    with collected_warnings() as warnings:
+        try:
+            frame = ask(options)
+        except PenchantError as error:
+            raise FieldError(_culprit(request, options, ask), str(error)) from None
+    answer: dict[str, Any] = {"items": _rows(frame, 1), "model": edition.recommender.model.source}
+    return answer | {"warnings": warnings} if warnings else answer
+
+
+def _culprit(request: Any, options: dict[str, Any], ask: Callable[[dict[str, Any]], Any]) -> str | None:
+    """The first field that the engine refuses by itself. Its messages need not name one."""
+    plain = {
+        name: None if name in ("where", "max_per", "features") else value for name, value in options.items()
+    }
+    plain["columns"] = ()
+    if isinstance(request, schemas.Similar):
+        plain["features"] = options["features"]
+    for name in ("", "where", "max_per", "columns", "features"):
+        try:
+            ask(plain | ({name: options[name]} if name in options else {}))
+        except PenchantError:
+            return name or (
+                "features" if plain.get("features") else "item" if hasattr(request, "item") else None
+            )
+    return None
+
+
+def with_commas_split(edition: Edition, request: Any) -> None:
+    """In a query string, a,b is two ids or columns unless one has that very name."""
+    for name in ("only", "exclude", "history", "columns"):
+        if (values := getattr(request, name, None)) and any("," in value for value in values):
+            is_whole = (
+                [value in edition.derived.contents.items for value in values]
+                if name == "columns"
+                else edition.derived.item_ids.index(values) != UNKNOWN
+            )
+            parts = (
+                [value] if whole else value.split(",") for value, whole in zip(values, is_whole, strict=True)
+            )
+            setattr(request, name, [part for some in parts for part in some])
+
+
+def recommend(edition: Edition, request: schemas.Recommend) -> dict[str, Any]:
+    request.history = edition.history_of(request.user, request.history)  # type: ignore[assignment]
+    recommender = edition.exploring() if request.explore else edition.recommender
+    return _listed(edition, request, lambda options: recommender.recommend(request.user, **options))
+
+
+def rank(edition: Edition, request: schemas.Rank) -> dict[str, Any]:
+    request.history = edition.history_of(request.user, request.history)  # type: ignore[assignment]
+    return _listed(edition, request, lambda options: edition.recommender.rank(request.user, **options))
+
+
+def similar(edition: Edition, request: schemas.Similar) -> dict[str, Any]:
+    if (request.item is None) == (request.features is None):
+        raise FieldError("item", "Give either an item, or features that describe one.")
+    return _listed(edition, request, lambda options: edition.recommender.similar(request.item, **options))
+
+
+def predict(edition: Edition, request: schemas.Predict) -> dict[str, Any]:
+    pairs = [pair if isinstance(pair, tuple) else (pair.user_id, pair.item_id) for pair in request.pairs]
+    hidden = [edition.is_forgotten(user) for user, _ in pairs]
+    asked = [(None if hide else user, item) for hide, (user, item) in zip(hidden, pairs, strict=True)]
+    rows = _rows(edition.recommender.predict(asked))
+    for place in np.flatnonzero(hidden):
+        rows[place]["user_id"] = _exact(pairs[place][0])
+    return {"predictions": rows, "model": edition.recommender.model.source}
+
+
+def _titles(edition: Edition) -> list[pl.Series]:
+    items = edition.derived.contents.items
+    return [items[name].alias("title") for name in [title_column(items.columns)] if name]
+
+
+def history(edition: Edition, request: schemas.OneUser) -> dict[str, Any]:
+    derived = edition.derived
+    askers, queries = derived.askers.queries(request.user, edition.history_of(request.user, None), None)
+    frame = frames.history_frame(queries.own_histories(), askers, derived.item_ids, _titles(edition))
+    frame = frame.sort("timestamp", descending=True) if "timestamp" in frame else frame
+    return {"count": frame.height, "events": _rows(frame.head(_SHOWN_EVENTS), 1)}
+
+
+def search(edition: Edition, request: schemas.Search) -> dict[str, Any]:
+    """An item with that very id comes first, and then the most used."""
+    ids, titles = edition.derived.item_ids, _titles(edition)
+    text = pl.col("title" if titles else "item_id").cast(pl.String)
+    table = pl.DataFrame([ids.values.alias("item_id"), *titles]).with_columns(
+        exact=np.arange(len(ids)) == ids.index([request.q])[0],
+        events=edition.recommender.histories.events.column_counts,
+    )
+    words = [
+        text.str.contains(f"(?i){pl.escape_regex(word)}") for word in re.findall(r"\S{1,64}", request.q)[:10]
+    ]
+    found = table.filter(pl.col("exact") | pl.all_horizontal(True, *words))
+    best = found.sort("exact", "events", descending=True, maintain_order=True).head(request.k)
+    return {"items": _rows(best.drop("exact"))}
+
+
+def model(edition: Edition, _: schemas.Nothing) -> dict[str, Any]:
+    recommender, users = edition.recommender, edition.derived.user_ids.values
+    some = users.gather_every(len(users) // _SAMPLE_USERS + 1).to_list()
+    board, items = recommender.leaderboard, recommender.items
+    return {
+        "model": recommender.model.source,
+        "label": recommender.model.label(),
+        "version": edition.version,
+        "recipe": recommender.recipe,
+        "users": len(users),
+        "items": items.height,
+        "events": len(recommender.histories.events.values),
+        "columns": items.columns[1:],
+        "title": title_column(items.columns),
+        "some_users": [_exact(user) for user in some if not edition.is_forgotten(user)],
+        "verdict": recommender.verdict,
+        "leaderboard": [] if board is None else board.to_dicts(),
+    }

@@ -1,0 +1,85 @@
+"""Starting the workers, once all that could go wrong at the start has been checked."""
+
+import multiprocessing
+import os
+import socket
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from msgspec import Meta
+
+from penchant import progress
+from penchant.errors import PenchantError
+from penchant.journal import Journal
+from penchant.options import checked
+from penchant.server import model_files
+from penchant.server.monitoring import LOGGING
+from penchant.server.settings import Settings
+
+_GRACE_SECONDS = 20
+
+
+def serve(
+    model: Path,
+    host: str,
+    port: int,
+    store: str | None,
+    workers: int,
+    on_start: Callable[[str], object] | None = None,
+    **options: Any,
+) -> None:
+    """Until a signal stops it. `options` are further `Settings`."""
+    port = checked("port", port, Annotated[int, Meta(ge=1, le=65_535)])
+    workers = checked("workers", workers, Annotated[int, Meta(ge=1, le=256)])
+    with tempfile.TemporaryDirectory(prefix="penchant-", ignore_cleanup_errors=True) as scratch:
+        store = store or str(model.with_name(f"{model.name.removesuffix('.penchant')}.events.db"))
+        settings = Settings(model, store, Path(scratch), host, **options)
+        address = _free_address(host, port)
+        model_files.open_copy(settings, model_files.version_of(model))
+        journal = Journal(store, create=True)
+        journal.close()
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
+        multiprocessing.set_start_method("spawn", force=True)  # Polars' threads do not survive a fork
+        server = Granian(
+            "penchant",
+            address,
+            port,
+            interface=Interfaces.ASGI,
+            workers=workers,
+            http=HTTPModes.http1,
+            websockets=False,
+            log_level=LogLevels.error,
+            log_dictconfig=LOGGING,
+            respawn_failed_workers=True,
+            workers_kill_timeout=_GRACE_SECONDS,
+        )
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        progress.note(f"Serving {model} at {url}, with events in {journal.name}. Ctrl-C stops it.")
+        if on_start:
+            on_start(url)
+        server.serve(target_loader=partial(_application, settings), wrap_loader=False)
+
+
+def _application(settings: Settings) -> Any:
+    from penchant.server.app import create_app
+
+    return create_app(settings)
+
+
+def _free_address(host: str, port: int) -> str:
+    """Workers share their port, so without this check a second server would share it too."""
+    family, address = socket.AF_INET6 if ":" in host else socket.AF_INET, (host, port)
+    try:
+        with socket.create_server(address, family=family) as probe:
+            return str(probe.getsockname()[0])
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise PenchantError(
+            f"Cannot listen on {host}:{port}: {reason}. Name another --host or --port."
+        ) from None

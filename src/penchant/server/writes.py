@@ -1,0 +1,126 @@
+"""From a request to entries for the store. Whatever could not be applied later is refused here."""
+
+import json
+import time
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from penchant.data.durations import DAY
+from penchant.data.histories import Scale
+from penchant.data.ids import UNKNOWN, Ids
+from penchant.data.journaled import as_cell
+from penchant.data.roles import plain
+from penchant.data.times import parse_times
+from penchant.errors import PenchantError, quoted
+from penchant.journal import Entry
+from penchant.server import schemas
+from penchant.server.edition import Edition
+from penchant.server.schemas import MOST_COLUMNS, FieldError
+
+
+def _id(value: Any, field: str, ids: Ids | None = None) -> str:
+    """As text, and as the model spells it."""
+    if not (text := str(value).strip()):
+        raise FieldError(field, f"{field} is blank.")
+    index = UNKNOWN if ids is None or not text[-1].isdecimal() else int(ids.index([text])[0])
+    return text if ids is None or index == UNKNOWN else str(ids.values[index])
+
+
+def events(edition: Edition, request: schemas.Events) -> list[Entry]:
+    derived, scale, now = edition.derived, edition.recommender.histories.scale, time.time_ns()
+    times, entries = _times(request.events, now), []
+    takes_any = not len(edition.recommender.histories.events.values)
+    for place, event in enumerate(request.events):
+        at = f"events[{place}]."
+        if event.user_id is None and event.type == "event":
+            raise FieldError(at + "user_id", f"{at}user_id is required.")
+        if not takes_any:
+            _check_value(event, scale, at)
+        user = None if event.user_id is None else _id(event.user_id, at + "user_id", derived.user_ids)
+        name = None if event.event_id is None else _id(event.event_id, at + "event_id")
+        item = _id(event.item_id, at + "item_id", derived.item_ids)
+        entries.append(
+            Entry(0, event.type, user, item, event.rating, event.weight, times.get(place, now), name)
+        )
+    return entries
+
+
+def _check_value(event: schemas.Event, scale: Scale | None, at: str) -> None:
+    if scale is None:
+        if event.rating is not None:
+            raise FieldError(
+                at + "rating", "The model was fitted with no ratings. Send a weight, or neither."
+            )
+    elif event.rating is None:
+        if event.weight is not None and event.weight <= 0:
+            raise FieldError(at + "weight", "The model was fitted on ratings. For a dislike, send a low one.")
+    # The log may lack a scale's very ends. But one wild rating would move what the next fit counts as liked.
+    elif abs(event.rating - (scale.low + scale.high) / 2) > 0.75 * (
+        scale.high - scale.low or abs(scale.high)
+    ):
+        raise FieldError(
+            at + "rating",
+            f"The model's ratings run from {scale.low:g} to {scale.high:g}, not {event.rating:g}.",
+        )
+
+
+def _times(given: list[schemas.Event], now: int) -> dict[int, int]:
+    """By place. Numbers and text are each read as a file's column would be."""
+    times: dict[int, int] = {}
+    for kind in (str, float):
+        values = {
+            place: event.timestamp for place, event in enumerate(given) if isinstance(event.timestamp, kind)
+        }
+        if not values:
+            continue
+        parsed = _parsed(list(values.values())) or [(_parsed([one]) or [None])[0] for one in values.values()]
+        for (place, value), instant in zip(values.items(), parsed, strict=True):
+            if instant is None or instant > now + DAY:
+                raise FieldError(
+                    f"events[{place}].timestamp",
+                    f"{quoted(value)} is not a time up to now. Give ISO 8601, or seconds since 1970.",
+                )
+            times[place] = instant
+    return times
+
+
+def _parsed(values: list[Any]) -> list[int | None] | None:
+    try:
+        return parse_times(
+            pl.Series("timestamp", values), np.ones(len(values), bool), str
+        ).nanoseconds.to_list()
+    except PenchantError:
+        return None
+
+
+def items(edition: Edition, request: schemas.Items) -> list[Entry]:
+    table, entries = edition.derived.contents.items, []
+    types: dict[str, Any] = {plain(name): dtype for name, dtype in table.schema.items()}
+    for place, row in enumerate(request.items):
+        at = f"items[{place}]."
+        try:
+            item = msgspec.convert(row.pop("item_id", None), schemas.Id)
+        except msgspec.ValidationError:
+            raise FieldError(
+                at + "item_id", f"{at}item_id is required: a whole number or short text."
+            ) from None
+        attributes = {name: value for name, value in row.items() if value is not None}
+        for name, value in attributes.items():
+            if plain(name) in ("", "itemid") or len(name) > 100 or not name.isprintable() or name[0] in "^*":
+                raise FieldError(at + name, f"A column cannot be called {quoted(name)}.")
+            if plain(name) not in types and len(types) >= MOST_COLUMNS:
+                raise FieldError(at + name, f"The item table may have up to {MOST_COLUMNS} columns.")
+            try:
+                types.setdefault(plain(name), as_cell(value, types.get(plain(name))).dtype)
+            except PenchantError as error:
+                raise FieldError(at + name, str(error)) from None
+        text = _id(item, at + "item_id", edition.derived.item_ids)
+        entries.append(Entry(0, "item", item_id=text, time=time.time_ns(), attributes=json.dumps(attributes)))
+    return entries
+
+
+def forget(edition: Edition, request: schemas.OneUser) -> list[Entry]:
+    return [Entry(0, "forget", _id(request.user, "user", edition.derived.user_ids), time=time.time_ns())]
