@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+_OPTIONAL = {"spark": "spark"}  # not in __all__, since it needs an extra
 _MODULES = {"metrics": "evaluation.metrics", "models": "models", "split": "evaluation.split"}
 _MEMBERS = {
     "Dataset": "data.dataset",
@@ -56,8 +57,8 @@ __all__ += [*_MODULES, *_MEMBERS]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        value = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    if module := (_MODULES | _OPTIONAL).get(name):
+        value = importlib.import_module(f"{__name__}.{module}")
     elif name in _MEMBERS:
         value = getattr(importlib.import_module(f"{__name__}.{_MEMBERS[name]}"), name)
     else:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from penchant.data.sparse import SparseRows
 from penchant.derived import Derived
 from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike, write_bytes
+from penchant.indexing import indexed
 from penchant.models.base import Model
 from penchant.options import Count, checked, public, with_defaults
 from penchant.ranking import frames
@@ -98,6 +100,20 @@ class Recommender:
 
     def save_recipe(self, path: PathLike) -> None:
         write_bytes(path, f"{json.dumps(self.recipe, indent=2)}\n".encode())
+
+    @property
+    def index(self) -> dict[str, float] | None:
+        """Under approximate search, the share of the exact top ten that `recommend` and `similar` found."""
+        lists, similar = self._ranker.index, self._ranker.similar_index
+        return {"recall": lists.recall, "similar_recall": similar.recall} if lists and similar else None
+
+    @public
+    def with_index(self, index: Literal["ann", "exact"], recall: float = 0.95) -> "Recommender":
+        """A new recommender that searches approximately, calibrated to this recall, or exactly."""
+        ranker = replace(self._ranker, index=None, similar_index=None)
+        if checked("index", index, Literal["ann", "exact"]) == "ann":
+            ranker = indexed(ranker, recall, self.repeats, self._contents.seed)
+        return Recommender(replace(self._contents, ranker=ranker))
 
     @property
     def losses(self) -> list[float]:

@@ -66,7 +66,7 @@ def updated(old: Contents, data: Dataset) -> Contents:
         fitted = model.update(old.ranker.fitted, change)
     return replace(
         old,
-        ranker=Ranker(model, fitted, fallback, histories),
+        ranker=Ranker(model, fitted, fallback, histories).with_indexes_of(old.ranker, item_growth),
         users=users,
         items=items,
         unfitted_items=unfitted,

@@ -132,13 +132,8 @@ class Reading:
     store: str | None = None
     """A server's event store, to read along with the log: its SQLite file, or postgresql://..."""
 
-    def read(
-        self, source: str | None, quietly: bool = False, earlier: dict[str, Any] | None = None
-    ) -> "Dataset":
-        """Read the data and, unless `quietly`, say in short what was done. `earlier` marks an update."""
-        from penchant.data.additions import read_addition
-        from penchant.data.reading import read
-
+    def options(self) -> dict[str, Any]:
+        """As `penchant.read` takes them."""
         options: dict[str, Any] = {
             name.removesuffix("_col"): False if name.endswith("_col") and value == "none" else value
             for name, value in vars(self).items()
@@ -146,6 +141,16 @@ class Reading:
         for name in ("event_weights", "item_features", "user_features"):
             if options[name] is not None:
                 options[name] = _assignments("--" + name.replace("_", "-"), options[name])
+        return options
+
+    def read(
+        self, source: str | None, quietly: bool = False, earlier: dict[str, Any] | None = None
+    ) -> "Dataset":
+        """Read the data and, unless `quietly`, say in short what was done. `earlier` marks an update."""
+        from penchant.data.additions import read_addition
+        from penchant.data.reading import read
+
+        options = self.options()
         if earlier is None:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from penchant import progress
+from penchant.cli import on_spark
 from penchant.cli.arguments import MaybeData, Reading, Searching, Settings, chosen_model, parsed_settings
 from penchant.errors import PenchantError
 from penchant.files import writable_path
 
 if TYPE_CHECKING:
     from penchant import Dataset, Recommender
+
+_MANY_ITEMS = 300_000
 
 ModelOutput = Annotated[Path, Parameter(alias="-o", help="The model file to write.")]
 TunedFor = Annotated[
@@ -32,6 +35,9 @@ def fit(
     repeats: TunedFor = None,
     seed: int = 0,
     start: Path | None = None,
+    index: Annotated[Literal["exact", "ann"], Parameter(group="Scale")] = "exact",
+    recall: Annotated[float | None, Parameter(group="Scale")] = None,
+    spark: Annotated[str | None, Parameter(group="Scale", metavar="MASTER")] = None,
     searching: Searching = Searching(),
     reading: Reading = Reading(),
 ) -> None:
@@ -43,6 +49,9 @@ def fit(
         recipe: The choice of an earlier search, to fit again with no search.
         seed: The same seed and data give the same model, unless a budget cuts a search short.
         start: An earlier factor model, whose vectors this fit starts from. Its options are the defaults.
+        index: With ann, a factor model searches a huge catalogue approximately.
+        recall: The share of the exact top ten that ann must find, 0.95 by default.
+        spark: Fit ials or mf on Spark, such as local[8]. An output named *.parquet gets the factors alone.
     """
     import penchant as pc
 
@@ -53,6 +62,12 @@ def fit(
         chosen = chosen_model(model, settings)
     elif settings:
         raise PenchantError("--set needs a model to set. Name one with --model.")
+    if spark is not None:
+        if recipe or start or recall or index != "exact" or searching != Searching():
+            raise PenchantError("--spark fits one named model, with no search, recipe, start or index.")
+        reading.protect([data], output)
+        on_spark.fit(spark, data, chosen, output, reading, repeats=repeats or "exclude", seed=seed)
+        return
     reading.protect([str(recipe or "")], writable_path(output))
     options: dict[str, Any] = searching.options() | {
         "recipe": recipe,
@@ -60,6 +75,7 @@ def fit(
         "seed": seed,
         "start": earlier,
     }
+    options |= {"index": index, "recall": recall}
     fit_and_save(lambda dataset: pc.fit(dataset, chosen, **options), data, output, searching, reading)
 
 
@@ -84,4 +100,11 @@ def fit_and_save(
         recommender.save_recipe(searching.save_recipe)
     for line in (recommender.verdict or "").splitlines():
         progress.note(line)
+    if found := recommender.index:
+        progress.note(
+            f"Approximate search finds {found['recall']:.1%} of the exact top ten, and "
+            f"{found['similar_recall']:.1%} of the similar items."
+        )
+    elif recommender.model.starts_warm and dataset.n_items >= _MANY_ITEMS:
+        progress.note(f"With {dataset.n_items:,} items, --index ann may make each list several times faster.")
     progress.note(f"Fitted {recommender.model.source} in {seconds:.1f} s, and saved it as {output}.")

@@ -1,8 +1,8 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from penchant.cli import arguments
+from penchant.cli import arguments, on_spark
 from penchant.cli.arguments import (
     Columns,
     Described,
@@ -32,6 +32,7 @@ def recommend(
     explain: Annotated[bool, Parameter(show_default=False)] = False,
     explore: Annotated[float, Parameter(group="Variety", show_default=False)] = 0,
     seed: Annotated[int | None, Parameter(group="Variety")] = None,
+    spark: Annotated[str | None, Parameter(metavar="MASTER")] = None,
     filters: Filters = Filters(),
     shaping: Shaping = Shaping(),
     output: Output = Output(),
@@ -44,23 +45,22 @@ def recommend(
         explain: Say why each item is listed.
         explore: The share of a list's places that try little-known items.
         seed: Makes exploration repeatable.
+        spark: With --all, make the lists on Spark, such as local[8], as a folder of Parquet files.
     """
     if everyone == bool(user or history or features):
         raise PenchantError("Say whom to list for: either --all, or any of --user, --history and --features.")
+    if spark is not None and not everyone:
+        raise PenchantError("--spark is for --all. A few users are quicker without it.")
     import penchant as pc
 
     recommender = pc.load(model)
-    batches = recommender.recommend_batches(
-        user,
-        k,
-        history=arguments.parsed_history(history, recommender.items),
-        features=arguments.parsed_features(features),
-        repeats=repeats,
-        columns=arguments.shown_columns(columns, recommender.items),
-        explore=explore,
-        seed=seed,
-        explain=explain,
-        **filters.options(),
-        **shaping.options(),
+    options: dict[str, Any] = filters.options() | shaping.options()
+    options |= {"repeats": repeats, "explore": explore, "seed": seed, "explain": explain}
+    options["columns"] = arguments.shown_columns(columns, recommender.items)
+    if spark is not None:
+        on_spark.recommend(spark, model, k, output.output, **options)
+        return
+    options["history"] = arguments.parsed_history(history, recommender.items)
+    output.write(
+        recommender.recommend_batches(user, k, features=arguments.parsed_features(features), **options)
     )
-    output.write(batches)

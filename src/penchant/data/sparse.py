@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -243,6 +243,35 @@ class SparseRows:
             and (self.row_counts >= 0).all()
             and (not len(self.columns) or self.columns.view(np.uint32).max() < self.n_columns)
         )
+
+
+class Size(NamedTuple):
+    """All that default settings depend on. Empty rows and columns do not count."""
+
+    rows: int
+    columns: int
+    entries: int
+    longest: int
+    """Of any row or column."""
+    mean: float
+
+    @classmethod
+    def of(cls, matrix: SparseRows) -> "Size":
+        counts, total = matrix.row_counts, float(matrix.values.sum(dtype=np.float64))
+        return cls.of_counts(
+            int(np.count_nonzero(counts)), int(counts.max(initial=0)), matrix.column_counts, total
+        )
+
+    @classmethod
+    def of_counts(cls, rows: int, longest_row: int, by_column: NDArray[np.int64], total: float) -> "Size":
+        entries, longest = int(by_column.sum()), max(longest_row, int(by_column.max(initial=0)))
+        columns = max(int(np.count_nonzero(by_column)), 1)
+        return cls(max(rows, 1), columns, max(entries, 1), longest, total / entries if entries else 1.0)
+
+    @property
+    def typical_counts(self) -> tuple[float, float]:
+        """Of a row, and of a column."""
+        return self.entries / self.rows, self.entries / self.columns
 
 
 def side_by_side(blocks: Sequence[SparseRows]) -> SparseRows:

@@ -112,6 +112,36 @@ def _turn(work: OutMatrix, previous: Single) -> Single:
 
 
 @kernel()
+def pull_rows(
+    first_row: int,
+    stop_row: int,
+    row_start: Longs,
+    columns: Indices,
+    values: Floats,
+    fixed: Matrix,
+    weight_base: Single,
+    weight_slope: Single,
+    target_base: Single,
+    target_slope: Single,
+    directions: OutMatrix,
+    work: OutMatrix,
+) -> None:
+    """Replace each row p of `directions` by Σ (t − w y·p) y. `work` starts as zeros.
+
+    It is one pass of `solve_rows`, for a row whose entries are spread over many machines.
+    """
+    for row in range(first_row, stop_row):
+        for lane in range(0, fixed.shape[1], LANES):
+            store(work, _DIRECTION, lane, load(directions, row, lane))
+        _pull(
+            row_start[row], row_start[row + 1], columns, values, fixed, work,
+            weight_base, weight_slope, target_base, target_slope,
+        )  # fmt: skip
+        for lane in range(0, fixed.shape[1], LANES):
+            store(directions, row, lane, load(work, _PRODUCT, lane))
+
+
+@kernel()
 def solve_rows(
     first_row: int,
     stop_row: int,

@@ -107,6 +107,25 @@ def solve(
     parallel.run(solve_chunk, parallel.row_spans(rows.row_start, 200_000 // steps))
 
 
+def pulls(rows: SparseRows, fixed: Matrix, directions: Matrix, terms: Terms) -> Matrix:
+    """`directions`, overwritten as `kernels.least_squares.pull_rows` says."""
+
+    def pull(start: int, stop: int) -> None:
+        work = padded_zeros(least_squares.WORK_ROWS, fixed.shape[1])
+        least_squares.pull_rows(
+            start,
+            stop,
+            *rows.arrays,
+            fixed,
+            *(terms.weight, terms.weight_slope, terms.target, terms.target_slope),
+            directions,
+            work,
+        )
+
+    parallel.run(pull, parallel.row_spans(rows.row_start))
+    return directions
+
+
 def exact_steps(width: int) -> int:
     """Enough steps to converge: `width` in exact arithmetic, and some more for rounding."""
     return 3 * width + 10

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data.features import Features
 from penchant.data.histories import Histories
-from penchant.data.sparse import SparseRows, side_by_side
+from penchant.data.sparse import Size, SparseRows, side_by_side
 from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.models import alternating
@@ -80,7 +80,7 @@ class Hybrid(ImplicitALS):
             : None if len(features.values) else 1
         ]
         trial = Trial.of(histories, likes, rng) if len(mixes) > 1 else None
-        systems = self.systems(likes, likes.transposed(), evidence)
+        systems = self.systems(Size.of(likes), evidence)
         users, items = (
             _Side(vectors, _with_intercept(described, len(vectors)), system, self)
             for vectors, described, system in zip(

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from penchant import parallel, progress
 from penchant.data.features import Features
 from penchant.data.histories import Histories
-from penchant.data.sparse import SparseRows
+from penchant.data.sparse import Size, SparseRows
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
@@ -71,10 +71,10 @@ class ImplicitALS(RankingModel):
 
     def varied(self, space: Space) -> dict[str, Any]:
         options: dict[str, Any] = super().varied(space) | {"confidence": None, "regularization": None}
-        likes = replace(self, **options).evidence(space.histories).likes(space.histories)
-        usual = replace(self, **options)._settings(likes)[0]
+        size = Size.of(replace(self, **options).evidence(space.histories).likes(space.histories))
+        usual = replace(self, **options)._settings(size)[0]
         options["confidence"] = rounded(usual * space.scale("confidence", 0.1, 4))
-        usual = replace(self, **options)._settings(likes)[1]
+        usual = replace(self, **options)._settings(size)[1]
         return options | {
             "regularization": rounded(usual * space.scale("regularization", 0.25, 3)),
             "factors": space.step("factors", [16, 32, 64, 128, 256, 512]),
@@ -85,7 +85,7 @@ class ImplicitALS(RankingModel):
         evidence = self.evidence(histories)
         by_user = evidence.likes(histories)
         by_item = by_user.transposed()
-        system, item_system = self.systems(by_user, by_item, evidence)
+        system, item_system = self.systems(Size.of(by_user), evidence)
         users, items = self.starting_vectors(by_user, given, np.random.default_rng(given.seed))
         sizes = np.zeros(self.factors)
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
@@ -116,23 +116,18 @@ class ImplicitALS(RankingModel):
         users[likes.row_counts == 0] = 0
         return users, items
 
-    def systems(self, by_user: SparseRows, by_item: SparseRows, evidence: Evidence) -> list["System"]:
-        settings, fades = self._settings(by_user), evidence.recency is not None
-        return [
-            System(*settings, self.frequency_scaling, rows.typical_count, fades)
-            for rows in (by_user, by_item)
-        ]
+    def systems(self, size: Size, evidence: Evidence) -> list["System"]:
+        settings, fades = self._settings(size), evidence.recency is not None
+        return [System(*settings, self.frequency_scaling, typical, fades) for typical in size.typical_counts]
 
-    def _settings(self, by_user: SparseRows) -> tuple[float, float]:
+    def _settings(self, size: Size) -> tuple[float, float]:
         """The confidence and λ, each as given or else from the data.
 
         λ removes the directions whose singular value is below it. It is set near the size of those
         that chance gives a matrix of this shape, but on tiny data well below the largest.
         """
-        n_items = max(int(np.count_nonzero(by_user.column_counts)), 1)
-        per_user, per_item = by_user.typical_count, max(len(by_user.columns), 1) / n_items
-        density = per_user / n_items
-        weight = float(by_user.values.mean(dtype=np.float64)) if len(by_user.values) else 1.0
+        (per_user, per_item), weight = size.typical_counts, size.mean
+        density = per_user / size.columns
         confidence = 0.6 / density**0.5 / weight if self.confidence is None else self.confidence
         if self.regularization is not None:
             return confidence, self.regularization
@@ -167,8 +162,11 @@ class System:
         return Terms(0.0, self.confidence, 1.0 - self.fades, self.confidence + self.fades)
 
     def penalties(self, likes: SparseRows) -> Matrix:
+        return self.of_counts(likes.row_counts)
+
+    def of_counts(self, counts: NDArray[np.int64]) -> Matrix:
         return alternating.row_penalties(
-            likes.row_counts, self.regularization, self.frequency_scaling, self.typical_count
+            counts, self.regularization, self.frequency_scaling, self.typical_count
         )
 
     def solve(

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from penchant import parallel, progress
 from penchant.data.features import Features
 from penchant.data.histories import Histories
-from penchant.data.sparse import SparseRows
+from penchant.data.sparse import Size
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating, solvers
 from penchant.models.base import Model, Queries
@@ -77,7 +77,7 @@ class MatrixFactorization(Model):
 
     def varied(self, space: Space) -> dict[str, Any]:
         ratings = space.histories.events
-        usual = _default_strength(ratings) * float(ratings.values[:1_000_000].std())
+        usual = _default_strength(Size.of(ratings)) * float(ratings.values[:1_000_000].std())
         return {
             "factors": space.step("factors", [16, 32, 48, 64, 96]),
             "regularization": rounded(usual * space.scale("regularization", 0.5, 2)),
@@ -85,54 +85,57 @@ class MatrixFactorization(Model):
             "damping": space.scale("damping", 1, 20),
         }
 
+    @property
+    def passes(self) -> int:
+        return self.iterations or _ITERATIONS[self.solver]
+
+    def penalties(self, size: Size, unit: float) -> list[Penalty]:
+        """The users' and the items', for ratings divided by their spread, `unit`."""
+        strength = _default_strength(size) if self.regularization is None else self.regularization / unit
+        return [
+            Penalty(strength, self.frequency_scaling, typical, self.damping)
+            for typical in size.typical_counts
+        ]
+
     def fit(self, histories: Histories, given: Given) -> "RatingFit":
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
         scaled, mean, unit = standardised(histories.events, centre=self.biases)
-        strength = _default_strength(scaled) if self.regularization is None else self.regularization / unit
-        penalties = [
-            Penalty(strength, self.frequency_scaling, float(counts[counts > 0].mean()), self.damping)
-            for counts in (scaled.row_counts, scaled.column_counts)
-        ]
-        problem = Problem(scaled, self.factors, self.biases, *penalties)
+        problem = Problem(scaled, self.factors, self.biases, *self.penalties(Size.of(scaled), unit))
 
         rng = np.random.default_rng(given.seed)
         users, items = problem.start(rng, spare=self.biases and self.solver == "als")
         for number, side in enumerate((users, items)):
             given.warm(number, side.factors, self.factors, unit**-0.5)
-        iterations = self.iterations or _ITERATIONS[self.solver]
         if self.solver == "sgd":
-            run = solvers.stochastic_descent(problem, users, items, self.learning_rate, iterations, rng)
+            run = solvers.stochastic_descent(problem, users, items, self.learning_rate, self.passes, rng)
         else:
             run = {"als": solvers.alternate, "gd": solvers.descend}[self.solver](problem, users, items)
         losses = []
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
-            for _ in progress.steps("Fitting mf", iterations):
+            for _ in progress.steps("Fitting mf", self.passes):
                 losses.append(next(run) * unit**2)
                 require_finite(losses[-1], mend="Lower learning_rate, or raise regularization.")
 
         return RatingFit(
-            _vectors(users, self.factors, unit, mean, scaled.row_counts > 0),
-            _vectors(items, self.factors, unit, 0.0, scaled.column_counts > 0),
+            side_vectors(users, self.factors, unit, mean, scaled.row_counts > 0),
+            side_vectors(items, self.factors, unit, 0.0, scaled.column_counts > 0),
             *(mean, unit, self.biases, problem.user_penalty, tuple(losses), self.solver == "als"),
         )
 
 
-def _default_strength(ratings: SparseRows) -> float:
+def _default_strength(size: Size) -> float:
     """λ for ratings of spread 1.
 
     λ removes the directions whose singular value is below it. It is set near the size of those that
     noise gives a matrix of this shape, but on tiny data well below the largest that it could have.
     """
-    per_user, per_item = (
-        ratings.typical_count,
-        len(ratings.values) / np.count_nonzero(ratings.column_counts),
-    )
+    per_user, per_item = size.typical_counts
     by_chance = max(0.8 * (per_user**0.5 + per_item**0.5), 12.0)
-    largest = max(per_user * per_item, ratings.row_counts.max(), ratings.column_counts.max()) ** 0.5
+    largest = max(per_user * per_item, size.longest) ** 0.5
     return float(min(by_chance, 0.4 * largest))
 
 
-def _vectors(side: Side, width: int, unit: float, mean: float, known: np.ndarray) -> Vectors:
+def side_vectors(side: Side, width: int, unit: float, mean: float, known: np.ndarray) -> Vectors:
     """One side's result, on the ratings' own scale."""
     return Vectors.of(side.factors[:, :width] * np.float32(unit**0.5), mean + unit * side.biases, known)
 
@@ -161,7 +164,7 @@ class RatingFit(FactorFit):
         users = Side(padded_zeros(len(ratings), width + self.biases), np.zeros(len(ratings), np.float32))
         steps = alternating.exact_steps(width)
         solvers.solve_side(ratings, users, items, self._spread, self.penalty, self.biases, steps)
-        return _vectors(users, width, self.unit, self.mean, ratings.row_counts > 0)
+        return side_vectors(users, width, self.unit, self.mean, ratings.row_counts > 0)
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
         if queries.stored and not self.solved:

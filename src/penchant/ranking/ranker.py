@@ -1,7 +1,7 @@
 """Every question that a fitted model can answer, in indices: the model first, then the fallback."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,8 +12,11 @@ from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.content_similarity import ContentFit
+from penchant.models.given import Growth
+from penchant.models.shapes import Products, Scores, Vectors
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.hidden import Hidden
+from penchant.ranking.index import Groups
 from penchant.ranking.lists import Lists
 from penchant.ranking.rules import Allowed
 
@@ -26,6 +29,37 @@ class Ranker:
     fitted: Fitted
     fallback: Fallback
     histories: Histories
+    index: Groups | None = None
+    similar_index: Groups | None = None
+
+    def searched_vectors(self) -> tuple[Vectors, Vectors] | None:
+        """The item vectors of lists and of similar items, if both are products of vectors."""
+        nobody = np.full(1, -1, np.int32)
+        scores, likeness = (
+            self.fitted.score(Queries(self.histories, nobody, True)),
+            self.fitted.similar(nobody + 1),
+        )
+        if isinstance(scores, Products) and isinstance(likeness, Products) and likeness.items.known.any():
+            return scores.items, likeness.items
+        return None
+
+    def with_indexes_of(self, earlier: "Ranker", items: Growth) -> "Ranker":
+        if not (earlier.index and earlier.similar_index and (sides := self.searched_vectors())):
+            return self
+        index, similar_index = (
+            earlier.index.covering(sides[0], items),
+            earlier.similar_index.covering(sides[1], items),
+        )
+        return replace(self, index=index, similar_index=similar_index)
+
+    def _add_model(
+        self, lists: Lists, scores: Scores, hidden: Hidden, allowed: Allowed, index: Groups | None
+    ) -> None:
+        if index is not None and isinstance(scores, Products):
+            index.fill(lists, self.model.source, scores, hidden, allowed)
+            if lists.full:
+                return
+        lists.add_best(self.model.source, scores, hidden, allowed)
 
     def recommend(
         self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, barred: Hidden | None = None
@@ -38,7 +72,7 @@ class Ranker:
         lists = Lists(len(queries), k)
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
         hidden = Hidden.of(queries.histories.events, rows).plus(barred)
-        lists.add_best(self.model.source, self.fitted.score(queries), hidden, allowed)
+        self._add_model(lists, self.fitted.score(queries), hidden, allowed, self.index)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
                 hidden = Hidden.of(queries.own_histories().passed_over()).plus(barred)
@@ -77,7 +111,7 @@ class Ranker:
         lists, rows = Lists(len(items), k), np.where(items < 0, items, _each(len(items)))
         itself = Hidden.of(SparseRows.one_each(items, self.histories.n_items), rows).plus(barred)
         if described is None and (scores := self.fitted.similar(items)) is not None:
-            lists.add_best(self.model.source, scores, itself, allowed)
+            self._add_model(lists, scores, itself, allowed, self.similar_index)
         if not lists.full and (features := content()) is not None:
             source = self.model.source if features is self.fitted else "fallback:content"
             lists.add_best(
@@ -138,6 +172,16 @@ class Ranker:
             histories.is_sound()
             and self.fitted.suits(histories.n_users, histories.n_items)
             and self.fallback.suits(histories)
+            and self._has_sound_indexes()
+        )
+
+    def _has_sound_indexes(self) -> bool:
+        indexes = (self.index, self.similar_index)
+        if not any(indexes):
+            return True
+        sides = self.searched_vectors()
+        return sides is not None and all(
+            one and one.suits(side) for one, side in zip(indexes, sides, strict=True)
         )
 
 

@@ -41,7 +41,7 @@ class Choice:
     _said: list[str] = field(default_factory=list)
     _stopped: bool = False
 
-    def of_all(self) -> Recommender:
+    def of_all(self, only_factors: bool = False) -> Recommender:
         """Of every model that suits the data."""
         if self.target.is_error:
             return self._fitted(self._rater(self._families(rating=True), self.clock, tunes=True))
@@ -52,7 +52,12 @@ class Choice:
             del held
             rater = best.model if best else as_model("mf")
             clock = replace(clock, seconds=clock.seconds - (refit_seconds(best) if best else 0))
-        chosen = self._ranking(self._families(rating=False), clock, blends=True)
+        families = self._families(rating=False)
+        if only_factors:
+            families = [
+                family for family in families if family.base.starts_warm and not family.base.uses_features
+            ]
+        chosen = self._ranking(families, clock, blends=True)
         if chosen is None:
             return self._fitted(rater or as_model("ials" if len(self.data) else "content"))
         if rater is None:
@@ -135,7 +140,7 @@ class Choice:
             return None
         for line in verdict.standings(search, blends):
             progress.note(line)
-        yardstick = search.trials[0] if len(families) > 1 else None
+        yardstick = search.trials[0] if len(families) > 1 and not families[0].base.starts_warm else None
         self._said.append(verdict.verdict(best, search, yardstick))
         if search.left_out:
             self._said[-1] += f" Left out: {listed(search.left_out)}."

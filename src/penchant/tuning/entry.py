@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
 
+from penchant import extras
 from penchant.data.dataset import Dataset
 from penchant.data.reading import as_dataset
 from penchant.errors import PenchantError, listed, quoted
 from penchant.fitting import fit_model, require_fit
+from penchant.indexing import Recall, no_vectors
 from penchant.models import Blend, ModelLike, as_model
 from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
@@ -35,6 +37,8 @@ def fit(
     repeats: Repeats | None = None,
     seed: int = 0,
     start: Recommender | None = None,
+    index: Literal["exact", "ann"] = "exact",
+    recall: float | None = None,
 ) -> Recommender:
     """Fit a recommender to a data set, or to anything that `read` takes without options.
 
@@ -52,14 +56,27 @@ def fit(
         seed: The same seed and data give the same model, unless a budget cuts a search short.
         start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
             Its model and its `repeats` are then the defaults.
+        index: "ann" makes a factor model search a huge catalogue approximately. A search tries only those.
+        recall: The share of the exact top ten that "ann" must find: 0.95 unless given.
     """
     repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed)
     if start is not None and not isinstance(start, Recommender):
         raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
+    recall = checked("recall", recall, Recall | None)
+    if is_ann := checked("index", index, Literal["exact", "ann"]) == "ann":
+        extras.require("ann")
+    elif recall is not None:
+        raise PenchantError("Exact search misses nothing, so recall needs --index ann (index= in Python).")
+
+    def finished(recommender: Recommender) -> Recommender:
+        return recommender.with_index("ann", recall or 0.95) if is_ann else recommender
+
     if model is None and recipe is None and start is None:
-        return _choice(
-            data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed
-        ).of_all()
+        return finished(
+            _choice(data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed).of_all(
+                is_ann
+            )
+        )
     searching = {"budget": budget, "trials": trials, "metric": metric, "validation": validation}
     if spare := [name for name, value in searching.items() if value is not None]:
         raise PenchantError(
@@ -74,7 +91,10 @@ def fit(
     if start is not None:
         model, repeats = start.model if model is None else model, repeats or start.repeats
     assert model is not None
-    return fit_model(as_dataset(data), as_model(model), repeats, seed, start)
+    chosen = as_model(model)
+    if is_ann and not (chosen.starts_warm or isinstance(chosen, Blend)):
+        raise no_vectors(chosen.name)
+    return finished(fit_model(as_dataset(data), chosen, repeats, seed, start))
 
 
 @public

@@ -1,0 +1,80 @@
+"""What `--spark` does for the commands that take it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from penchant import extras, progress
+from penchant.cli.arguments import Reading
+from penchant.errors import PenchantError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from penchant.models import Model
+
+
+@contextmanager
+def session_on(master: str) -> "Iterator[SparkSession]":
+    extras.require("spark")
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+    from pyspark.sql import SparkSession
+
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    quiet = {"spark.log.level": "ERROR", "spark.ui.showConsoleProgress": "false"}
+    try:
+        with (
+            SparkSession.builder.master(master)
+            .appName("penchant")
+            .config(map=dict(quiet))
+            .getOrCreate() as session
+        ):
+            yield session
+    except (PySparkException, Py4JError) as error:
+        reason = str(getattr(error, "java_exception", error)).strip().splitlines()[0]
+        raise PenchantError(
+            f"Spark failed: {reason}" + " It needs Java 17 or later." * ("JAVA" in reason)
+        ) from error
+
+
+def fit(
+    master: str, data: str | None, model: "Model | None", output: Path, reading: Reading, **options: Any
+) -> None:
+    if data is None or model is None:
+        raise PenchantError("--spark needs a log, and --model ials or --model mf.")
+    with session_on(master) as session:
+        from penchant import spark
+        from penchant.spark.factors import READING
+
+        given = {name: value for name, value in reading.options().items() if value is not None}
+        if spare := given.keys() - set(READING):
+            raise PenchantError(
+                f"--{min(spare).replace('_', '-')} does not go with --spark. Use penchant prepare first."
+            )
+        data = data if "://" in data else str(Path(data).absolute())
+        suffixes = Path(data.lower()).suffixes
+        separator = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else None
+        log = (
+            session.read.csv(data, sep=separator, header=True, escape='"')
+            if separator
+            else session.read.parquet(data)
+        )
+        factors = spark.fit(log, model, **options, **given)
+        (factors.write_parquet if output.suffix.lower() == ".parquet" else factors.save)(output.absolute())
+    progress.note(f"Fitted {model.name} on Spark, and saved it as {output}.")
+
+
+def recommend(master: str, model: Path, k: int, output: Path | None, **options: Any) -> None:
+    if output is None or output.suffix.lower() != ".parquet":
+        raise PenchantError(
+            "--spark writes a folder of Parquet files. Name a new one, as in -o lists.parquet."
+        )
+    with session_on(master):
+        from penchant import spark
+
+        spark.recommend(model, None, k, **options).write.parquet(str(output.absolute()))
+    progress.note(f"Wrote the lists to {output}.")

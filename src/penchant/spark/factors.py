@@ -1,0 +1,258 @@
+"""`penchant.spark.fit`, and the model that it leaves on the cluster."""
+
+import functools
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from pyspark import RDD, StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from penchant import memory
+from penchant.data.attributes import aligned
+from penchant.data.histories import Histories
+from penchant.data.ids import Ids
+from penchant.data.reading import read
+from penchant.data.sparse import Size, SparseRows
+from penchant.errors import PenchantError, byte_size, no_such, quoted
+from penchant.files import PathLike
+from penchant.models import ImplicitALS, MatrixFactorization, ModelLike, as_model
+from penchant.models.evidence import Evidence
+from penchant.models.factors import FactorFit
+from penchant.models.popular import PopularFit
+from penchant.models.shapes import Vectors
+from penchant.options import Count, Seed, checked
+from penchant.ranking import frames
+from penchant.ranking.fallback import Fallback
+from penchant.ranking.ranker import Ranker, Repeats
+from penchant.recommender import Recommender
+from penchant.spark import alternating
+from penchant.spark.objectives import Explicit, Implicit, rows_of
+from penchant.spark.partitions import Block, Survey, blocks_of, use_own_cores
+from penchant.store.model_file import Contents
+
+_MOST_ITEM_CELLS = 500_000_000
+_TABLES = ("items", "table_encoding", "item_features")
+READING: tuple[str, ...] = (
+    "user",
+    "item",
+    "rating",
+    "weight",
+    "time",
+    "day_first",
+    "time_format",
+    "decimal",
+    "liked",
+)
+READING += ("prefer", "event", "event_weights", *_TABLES)
+
+
+def fit(
+    log: DataFrame,
+    model: ModelLike = "ials",
+    *,
+    repeats: Repeats = "exclude",
+    seed: int = 0,
+    partitions: int | None = None,
+    **reading: Any,
+) -> "Factors":
+    """Fit `ials` or `mf` to a Spark DataFrame, whose rows stay on the cluster.
+
+    Args:
+        partitions: How many groups of users. The default is one a core, of up to 20 million rows each.
+        reading: Those options of `penchant.read` that name columns, say what cells mean, or give `items`.
+    """
+    chosen, repeats, seed = as_model(model), checked("repeats", repeats, Repeats), checked("seed", seed, Seed)
+    if not isinstance(log, DataFrame):
+        raise PenchantError(f"spark.fit takes a Spark DataFrame, and not {quoted(log)}.")
+    if (
+        not isinstance(chosen, ImplicitALS | MatrixFactorization)
+        or chosen.uses_features
+        or (getattr(chosen, "solver", "als") != "als")
+    ):
+        raise PenchantError(f"Spark fits ials, and mf with its als solver, but not {chosen.label()}.")
+    for name in reading.keys() - set(READING):
+        raise no_such("option", name, ("repeats", "seed", "partitions", *READING), owner="spark.fit")
+    tables = {name: reading.pop(name, None) for name in _TABLES}
+    described = None if tables["items"] is None else read(None, **tables)
+    raw, survey = blocks_of(log, checked("partitions", partitions, Count | None), reading)
+    if chosen.needs_ratings and survey.scale is None:
+        raise PenchantError("mf needs ratings, and the data has none. Name their column, or fit ials.")
+    if described is not None:
+        survey = replace(survey, item_ids=survey.item_ids.joined(described.log.item_ids))
+    if len(survey.item_ids) * chosen.factors > _MOST_ITEM_CELLS:
+        raise PenchantError(
+            f"Spark passes the item vectors whole, so items × factors may be up to {_MOST_ITEM_CELLS:,}. "
+            f"There are {len(survey.item_ids):,} items: use fewer factors, or drop rare items."
+        )
+    shared = raw.context.broadcast(survey)
+    blocks = raw.map(lambda block: block.within(shared.value))
+    fitted, fallback, counts = _fitted(blocks, survey, chosen, seed)
+
+    nobody = Histories(SparseRows.empty(0, len(counts)), None, survey.scale)
+    users = pl.DataFrame(schema={"user_id": pl.String if survey.has_text_users else pl.Int64})
+    items = aligned(None if described is None else described.items, survey.item_ids, "item_id")
+    kinds = {} if described is None else described.kinds("item")
+    options = {
+        name: value for name, value in reading.items() if name not in ("liked", "decimal", "time_format")
+    }
+    learnt = (kinds, None, None, json.dumps(options), counts == 0)
+    contents = Contents(Ranker(chosen, fitted, fallback, nobody), users, items, repeats, seed, *learnt)
+    return Factors(blocks, contents, survey, log.sparkSession)
+
+
+def _fitted(
+    blocks: "RDD[Block]", survey: Survey, model: ImplicitALS | MatrixFactorization, seed: int
+) -> tuple[FactorFit, Fallback, np.ndarray]:
+    """With no users. Also how many users each item learnt from."""
+    sample = survey.as_histories()
+    evidence = model.evidence(sample) if isinstance(model, ImplicitALS) else None
+    trend = Evidence.of(sample, "binary", "auto")
+
+    def both_ways(block: Block) -> tuple[SparseRows, SparseRows]:
+        return (by_user := rows_of(block.histories, evidence)), by_user.transposed()
+
+    def measure(block: Block) -> alternating.Sums:
+        part = rows_of(block.histories, evidence)
+        sums = part.values.sum(dtype=float), np.einsum("i,i", part.values, part.values, dtype=float)
+        lengths = np.count_nonzero(part.row_counts), [part.row_counts.max()]
+        return part.column_counts, trend.likes(block.histories).column_sums(), *sums, *lengths
+
+    counts, likes, total, squares, users, longest = alternating.summed(blocks, measure)
+    size = Size.of_counts(int(users), int(max(longest)), counts, float(total))
+    objective: Implicit | Explicit
+    if isinstance(model, MatrixFactorization):
+        mean = size.mean if model.biases else 0.0
+        unit = max(float(squares) / size.entries - mean**2, 0) ** 0.5 or 1.0
+        objective, iterations = Explicit(model, mean, unit, size), model.passes
+    else:
+        assert evidence is not None
+        objective, iterations = Implicit(model, evidence, size), model.iterations
+    rows = blocks.map(both_ways).persist(StorageLevel.MEMORY_AND_DISK)
+    try:
+        items, sizes = alternating.item_vectors(rows, objective, counts, iterations, seed)
+    finally:
+        rows.unpersist()
+    popular = PopularFit(Vectors.of(offsets=likes / survey.n_users), 0.0, 0.0)
+    return (
+        objective.without_users(items, sizes, counts > 0),
+        Fallback(popular, survey.times is not None, None),
+        counts,
+    )
+
+
+def _with_users(contents: Contents, user_ids: pl.Series, histories: Histories) -> Contents:
+    fitted: Any = contents.ranker.fitted
+    ranker = replace(
+        contents.ranker, fitted=replace(fitted, users=fitted.fold_in(histories)), histories=histories
+    )
+    return replace(contents, ranker=ranker, users=user_ids.to_frame("user_id"))
+
+
+def _own_recommender(contents: Contents, block: Block) -> Recommender:
+    use_own_cores()
+    ids = block.user_ids.values.cast(contents.users["user_id"].dtype)
+    order = ids.arg_sort().to_numpy().astype(np.int32)
+    return Recommender(_with_users(contents, ids[order], block.histories.take(order)))
+
+
+def _user_vectors(recommender: Recommender) -> Iterator[pl.DataFrame]:
+    vectors = recommender.user_vectors()
+    return (vectors.slice(start, 100_000) for start in range(0, vectors.height + 1, 100_000))
+
+
+def as_arrow(frame: pl.DataFrame) -> pa.Table:
+    """In types that Spark has."""
+    plain = frame.with_columns(
+        pl.col(pl.Datetime).dt.cast_time_unit("us"),
+        pl.selectors.unsigned_integer().cast(pl.Int64),
+        *(pl.col(name).arr.to_list() for name, kind in frame.schema.items() if kind == pl.Array),
+    )
+    table = plain.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return table.cast(
+        to_arrow_schema(from_arrow_schema(table.schema, prefer_timestamp_ntz=True), timezone="UTC")
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """A fitted model whose item vectors are on the driver, and whose users stay in their partitions."""
+
+    _blocks: "RDD[Block]"
+    _contents: Contents
+    _survey: Survey
+    _session: Any
+
+    def __repr__(self) -> str:
+        sizes = f"{self._survey.n_users:,} users, {len(self._survey.item_ids):,} items"
+        return f"<Factors: {self._contents.ranker.model.name}, {sizes}>"
+
+    def of_partitions(self, ask: Callable[[Recommender], Iterator[pl.DataFrame]]) -> DataFrame:
+        """What `ask` gives for a recommender of each partition's users. It is tried on the driver first."""
+        contents, n_items = self._contents, len(self._survey.item_ids)
+        one = np.zeros(1, np.int32)
+        times = None if self._survey.times is None else self._survey.times[:1]
+        histories = Histories.build(
+            one, one, self._survey.values[-1:], times, (1, n_items), self._survey.scale
+        )
+        trial = _own_recommender(contents, Block(Ids(pl.Series([0])), self._survey.item_ids, histories))
+        schema, shared = as_arrow(next(ask(trial))).schema, self._blocks.context.broadcast(contents)
+
+        def pack(block: Block) -> Iterator[tuple[bytes]]:
+            for frame in ask(_own_recommender(shared.value, block)):
+                yield (frame.write_ipc_stream(None).getvalue(),)
+
+        def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for cell in (cell for batch in batches for cell in batch[0]):
+                yield from as_arrow(pl.read_ipc_stream(cell.as_py())).to_batches()
+
+        packed = self._session.createDataFrame(self._blocks.flatMap(pack), "frame binary")
+        return packed.mapInArrow(unpack, from_arrow_schema(schema, prefer_timestamp_ntz=True))
+
+    def user_vectors(self) -> DataFrame:
+        """`user_id, offset, vector`."""
+        return self.of_partitions(_user_vectors)
+
+    def item_vectors(self) -> DataFrame:
+        """`item_id, offset, vector`."""
+        fitted: Any = self._contents.ranker.fitted
+        return self._session.createDataFrame(
+            as_arrow(frames.vector_frame(fitted.items, self._survey.item_ids, "item_id"))
+        )
+
+    def write_parquet(self, folder: PathLike) -> None:
+        """Write both sets of vectors, as `users` and `items` in a new folder."""
+        self.item_vectors().write.parquet(f"{folder}/items")
+        self.user_vectors().write.parquet(f"{folder}/users")
+
+    def to_recommender(self) -> Recommender:
+        """An ordinary recommender. It holds every history, so this alone brings them to the driver."""
+        survey, fitted = self._survey, self._contents.ranker.fitted
+        assert isinstance(fitted, FactorFit)
+        needed = 48 * survey.n_events + 12 * survey.n_users * fitted.items.width
+        if needed > (free := memory.available_bytes()):
+            raise PenchantError(
+                f"A model file needs about {byte_size(needed)} of memory, and {byte_size(free)} is free. "
+                "Write the factors as Parquet, and make lists on Spark."
+            )
+        blocks, kind = list(self._blocks.toLocalIterator()), self._contents.users["user_id"].dtype
+        ids = pl.concat([block.user_ids.values.cast(kind) for block in blocks])
+        parts = [block.histories for block in blocks]
+        times = None if survey.times is None else np.concatenate([part.times for part in parts])
+        order = ids.arg_sort().to_numpy().astype(np.int32)
+        events = functools.reduce(SparseRows.above, [part.events for part in parts])
+        del blocks, parts
+        histories = Histories(events, times, survey.scale).take(order)
+        contents = _with_users(self._contents, ids[order], histories)
+        return Recommender(
+            replace(contents, ranker=replace(contents.ranker, fallback=Fallback.fit(histories)))
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write an ordinary model file, if that fits on the driver."""
+        self.to_recommender().save(path)

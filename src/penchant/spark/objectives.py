@@ -1,0 +1,104 @@
+"""The two kinds of ALS, as what a partition does with item vectors.
+
+Users are solved from nothing each time, so they depend on the latest item vectors alone: a partition that
+is lost costs one step to make again, however many iterations have run. On ratings, the last column of a
+vector is its bias.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.histories import Histories
+from penchant.data.sparse import Size, SparseRows
+from penchant.kernels.lanes import padded, padded_zeros
+from penchant.models import alternating, solvers
+from penchant.models.alternating import Matrix, Terms
+from penchant.models.evidence import Evidence
+from penchant.models.factors import FactorFit
+from penchant.models.implicit_als import ImplicitALS, ImplicitFit, known_vectors
+from penchant.models.matrix_factorization import MatrixFactorization, RatingFit, side_vectors
+from penchant.models.shapes import Vectors
+from penchant.models.solvers import Side
+
+_USER_STEPS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class ItemProblem:
+    """A partition's share of the items' regressions."""
+
+    by_item: SparseRows
+    users: Matrix
+
+
+class Implicit:
+    """Every pair counts, so the users' Gram matrix is part of each item's system."""
+
+    counts_all_pairs = True
+    overshoot = 1.5
+
+    def __init__(self, model: ImplicitALS, evidence: Evidence, size: Size) -> None:
+        self.width = self.factors = model.factors
+        self._evidence, (self._users, self._items) = evidence, model.systems(size, evidence)
+        self.terms = self._items.terms
+
+    def ridge(self, counts: NDArray[np.int64]) -> Matrix:
+        return self._items.of_counts(counts)[:, None]
+
+    def item_problem(
+        self, rows: SparseRows, by_item: SparseRows, items: Matrix, sizes: np.ndarray
+    ) -> ItemProblem:
+        users = padded_zeros(len(rows), self.width)
+        self._users.solve(rows, padded(items), sizes, len(items), users, _USER_STEPS)
+        return ItemProblem(by_item, users)
+
+    def without_users(self, items: Matrix, sizes: np.ndarray, _: NDArray[np.bool_]) -> FactorFit:
+        vectors = known_vectors(items, self.width)
+        return ImplicitFit(Vectors.of(items[:0]), vectors, sizes, self._evidence, self._users, self._items)
+
+
+class Explicit:
+    counts_all_pairs = False
+    overshoot = 1.0
+    terms = Terms(weight=1.0, target_slope=1.0)
+
+    def __init__(self, model: MatrixFactorization, mean: float, unit: float, size: Size) -> None:
+        self.factors, self.width, self._biases = model.factors, model.factors + model.biases, model.biases
+        self._mean, self._unit, (self._users, self._items) = mean, unit, model.penalties(size, unit)
+
+    def ridge(self, counts: NDArray[np.int64]) -> Matrix:
+        ridge = np.repeat(self._items.of_rows(counts)[:, None], self.width, axis=1)
+        ridge[:, self.factors :] = self._items.damping
+        return ridge
+
+    def _side(self, items: Matrix) -> Side:
+        return Side(padded(items[:, : self.factors], self.width), items[:, self.factors :].sum(axis=1))
+
+    def item_problem(
+        self, rows: SparseRows, by_item: SparseRows, items: Matrix, sizes: np.ndarray
+    ) -> ItemProblem:
+        rows, by_item = (one.with_values((one.values - self._mean) / self._unit) for one in (rows, by_item))
+        users = Side(padded_zeros(len(rows), self.width), np.zeros(len(rows), np.float32))
+        solvers.solve_side(
+            rows, users, self._side(items), sizes / len(items), self._users, self._biases, _USER_STEPS
+        )
+        users.factors[:, self.factors : self.width] = 1
+        return ItemProblem(by_item.with_values(by_item.values - users.biases[by_item.columns]), users.factors)
+
+    def without_users(self, items: Matrix, _: np.ndarray, known: NDArray[np.bool_]) -> FactorFit:
+        vectors = side_vectors(self._side(items), self.factors, self._unit, 0.0, known)
+        nobody = Vectors.of(vectors.factors[:0])
+        return RatingFit(nobody, vectors, self._mean, self._unit, self._biases, self._users, ())
+
+
+def rows_of(histories: Histories, evidence: Evidence | None) -> SparseRows:
+    return histories.events if evidence is None else evidence.likes(histories)
+
+
+def pulls(problem: ItemProblem, terms: Terms, directions: Matrix) -> Matrix:
+    """Items × width: Σ (t − w u·d) u over each item's entries here."""
+    return alternating.pulls(problem.by_item, problem.users, padded(directions), terms)[
+        :, : directions.shape[1]
+    ]

@@ -1,0 +1,154 @@
+"""A Spark log as one block of histories for each partition of users, and what all blocks share."""
+
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from pyspark import RDD, StorageLevel, TaskContext
+from pyspark.sql import DataFrame, functions, types
+
+from penchant.data import roles
+from penchant.data.behaviour import Behaviour
+from penchant.data.histories import Histories, Scale
+from penchant.data.ids import Ids
+from penchant.data.reading import read
+from penchant.data.sparse import SparseRows
+from penchant.data.table import Table
+from penchant.errors import NoRowsError, PenchantError, collected_warnings
+
+_ROWS_PER_PARTITION = 20_000_000
+_SAMPLE = 20_000
+
+
+def use_own_cores() -> None:
+    """Spark runs a task for each core, so a task's kernels take only the cores that it was given."""
+    if context := TaskContext.get():
+        os.environ["PENCHANT_THREADS"] = str(context.cpus())
+
+
+def column(name: str) -> Any:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    user_ids: Ids
+    item_ids: Ids
+    histories: Histories
+
+    def within(self, survey: "Survey") -> "Block":
+        """With the whole log's items and scale."""
+        places, events = survey.item_ids.index(self.item_ids.values), self.histories.events
+        if (np.diff(places) > 0).all():
+            events = replace(events, columns=places[events.columns], n_columns=len(survey.item_ids))
+            histories = Histories(events, self.histories.times, survey.scale)
+        else:  # ids that are all numbers here are text elsewhere, and sort in another order
+            rows = (events.entry_rows(), places[events.columns], events.values, self.histories.times)
+            histories = Histories.build(*rows, (len(events), len(survey.item_ids)), survey.scale)
+        return Block(self.user_ids, survey.item_ids, histories)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The items, and a sample of the values and the times that holds their extremes."""
+
+    item_ids: Ids
+    n_users: int
+    n_events: int
+    has_text_users: bool
+    values: np.ndarray
+    times: np.ndarray | None
+    scale: Scale | None
+
+    @classmethod
+    def of(cls, block: Block) -> "Survey":
+        histories = block.histories
+        values = histories.events.values if histories.scale else histories.likes.values
+        times = None if histories.times is None else _sample(histories.times)
+        sizes = histories.n_users, len(histories.events.values)
+        return cls(
+            block.item_ids, *sizes, not block.user_ids.numeric, _sample(values), times, histories.scale
+        )
+
+    def __add__(self, other: "Survey") -> "Survey":
+        if (self.times is None) != (other.times is None) or (self.scale is None) != (other.scale is None):
+            raise PenchantError("The time or rating column is blank for whole groups of users. Leave it out.")
+        return Survey(
+            self.item_ids.joined(other.item_ids),
+            self.n_users + other.n_users,
+            self.n_events + other.n_events,
+            self.has_text_users or other.has_text_users,
+            _sample(np.append(self.values, other.values)),
+            None
+            if self.times is None or other.times is None
+            else _sample(np.append(self.times, other.times)),
+            self.scale,
+        )
+
+    def as_histories(self) -> Histories:
+        """Made-up histories, from which a model's settings come out as they would from the whole log."""
+        count = max(len(self.values), 0 if self.times is None else len(self.times))
+        events = SparseRows.identity(count).with_values(np.resize(self.values, count))
+        return Histories(events, None if self.times is None else np.resize(self.times, count), self.scale)
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    if len(values) <= _SAMPLE:
+        return values
+    return np.append(values[:: len(values) // _SAMPLE + 1], [values.min(), values.max()])
+
+
+def blocks_of(
+    log: DataFrame, partitions: int | None, reading: Mapping[str, Any]
+) -> "tuple[RDD[Block], Survey]":
+    """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
+    table = Table("The DataFrame", pl.LazyFrame(schema=dict.fromkeys(log.columns, pl.String)))
+    behaviour = Behaviour(*(reading.get(name) for name in ("prefer", "event", "event_weights")))
+    asked = {
+        role: reading.get(role, False if behaviour and role == "rating" else None) for role in roles.ROLES
+    }
+    found = roles.assign(table, asked, taken=(used := behaviour.columns(table)))
+    options = {**reading, **dict.fromkeys(roles.ROLES, False), **found}
+    if "rating" in found:
+        options["weight"] = False
+
+    def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        use_own_cores()
+        block: Block | str
+        if not (rows := list(batches)):
+            return
+        try:
+            with collected_warnings():
+                data = read(pl.from_arrow(pa.Table.from_batches(rows)), **options)
+            block = Block(data.log.user_ids, data.log.item_ids, data.histories)
+        except NoRowsError:
+            return
+        except PenchantError as error:  # as a value, it reaches the caller without Spark's retries
+            block = str(error)
+        yield pa.record_batch({"block": pa.array([pickle.dumps(block, 5)], pa.binary())})
+
+    user = column(found["user"])
+    key = functions.trim(user) if isinstance(log.schema[found["user"]].dataType, types.StringType) else user
+    cores = log.sparkSession.sparkContext.defaultParallelism
+    partitions = partitions or max(cores, log.count() // _ROWS_PER_PARTITION + 1)
+    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *used]))).repartition(partitions, key)
+    blocks = wanted.mapInArrow(pack, "block binary").rdd.map(lambda row: pickle.loads(row[0]))
+    blocks.persist(StorageLevel.MEMORY_AND_DISK)
+
+    def add(total: Survey | str | None, part: Survey | str | None) -> Survey | str | None:
+        if total is None or part is None or isinstance(total, str) or isinstance(part, str):
+            return part if total is None or isinstance(part, str) else total
+        return total + part
+
+    survey = blocks.map(lambda block: block if isinstance(block, str) else Survey.of(block)).treeAggregate(
+        None, add, add
+    )
+    if not isinstance(survey, Survey):
+        blocks.unpersist()
+        raise PenchantError(survey or f"The DataFrame has no usable rows. Check the columns {found}.")
+    return blocks, replace(survey, scale=survey.scale and Scale.of(survey.values, reading.get("liked")))
