@@ -44,6 +44,7 @@ _ENTRIES = sa.Table(
     sa.Column("attributes", sa.Text),
 )
 _COLUMN = _ENTRIES.c
+_ERASED = {"kind": "erased"} | dict.fromkeys(("user_id", "item_id", "rating", "weight", "time"))
 _HEAD = str(sa.select(_STATE.c.store_id, _STATE.c.head))
 _BETWEEN = (
     sa.select(_ENTRIES)
@@ -57,7 +58,8 @@ class StoreError(PenchantError):
 
 
 class Entry(NamedTuple):
-    """`kind` is event, click or impression; item, with JSON `attributes`; or forget, with only a user."""
+    """`kind` is event, click or impression; item, with JSON `attributes`; forget, with only a user;
+    or erased, with only the `event_id` of a forgotten event, so that a retry cannot bring it back."""
 
     number: int
     kind: str
@@ -139,12 +141,9 @@ class Journal:
                 broken.close()
                 raise
 
-    def entries(self, after: int, through: int, only: str | None = None) -> Iterator[Sequence[Entry]]:
-        """In pages. They may be `only` those that "forget", or also the events that are "unrated"."""
-        query = _BETWEEN
-        if only:
-            unrated = _COLUMN.kind.in_(("event", "click")) & _COLUMN.rating.is_(None)
-            query = query.where((_COLUMN.kind == "forget") | (unrated if only == "unrated" else sa.false()))
+    def entries(self, after: int, through: int, only: Sequence[str] = ()) -> Iterator[Sequence[Entry]]:
+        """In pages. Given `only`, those of these kinds that have no rating."""
+        query = _BETWEEN.where(_COLUMN.kind.in_(only), _COLUMN.rating.is_(None)) if only else _BETWEEN
         for start in range(after, through, _PAGE):
             with self._failing(), self._engine.connect() as connection:
                 rows = connection.execute(query, {"after": start, "through": min(start + _PAGE, through)})
@@ -175,8 +174,14 @@ class Journal:
             for row in rows:
                 if row["kind"] == "forget":
                     earlier = (_COLUMN.user_id == row["user_id"]) & (_COLUMN.number < row["number"])
-                    connection.execute(_ENTRIES.delete().where(earlier))
+                    connection.execute(_ENTRIES.delete().where(earlier, _COLUMN.event_id.is_(None)))
+                    connection.execute(_ENTRIES.update().where(earlier).values(_ERASED))
         return counts
+
+    def skip_to(self, number: int) -> None:
+        """Never use the numbers up to this one, which a store that was restored from a backup has lost."""
+        with self._failing(), self._engine.begin() as connection:
+            connection.execute(_STATE.update().where(_STATE.c.head < number).values(head=number))
 
     def close(self) -> None:
         if self._watcher is not None:

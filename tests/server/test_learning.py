@@ -144,3 +144,41 @@ def test_a_store_that_is_missing_foreign_or_newer_is_refused(client, shop, store
     ):
         with pytest.raises(pc.PenchantError, match=message):
             pc.read(**shop, store=bad)
+
+
+def test_a_retry_does_not_bring_a_forgotten_event_back(client, rec, model, store):
+    event = {"user_id": "C0001", "item_id": "P001", "event_id": "a"}
+    send(client, event)
+    client.delete("/v1/users?user=C0001")
+    assert send(client, event)["duplicates"] == 1
+    replace_model(client, rec.update(store=store), model)
+    assert count(client, "C0001") == 0
+    assert "C0001" not in client.get("/v1/model").json()["some_users"]
+
+
+def test_a_store_restored_from_a_backup_does_not_reuse_numbers_that_the_model_holds(
+    connect, rec, model, store
+):
+    send(connect(), *[{"item_id": "P001"}] * 5, user_id="lost")
+    after = rec.update(store=store)
+    with closing(sqlite3.connect(store)) as database, database:
+        database.execute("DELETE FROM penchant_entries")
+        database.execute("UPDATE penchant_state SET head = 0")
+    after.save(model)
+    send(connect(), user_id="new", item_id="P001")
+    assert count(connect(), "new") == after.update(store=store).history("new").height == 1
+
+
+def test_a_sent_attribute_outlives_an_update_with_the_old_table(client, rec, shop, store):
+    client.post("/v1/items", json={"items": [{"item_id": "P001", "in_stock": False}]})
+    after = rec.update(store=store).update(items=shop["items"], store=store)
+    assert after.items.filter(in_stock=False)["item_id"].to_list() == ["P001"]
+
+
+def test_a_column_of_dates_takes_only_dates(client):
+    for value, status in (("2024-01-31", 200), ("soon", 400), ("2024-02-01", 200)):
+        assert (
+            client.post("/v1/items", json={"items": [{"item_id": "P001", "added": value}]}).status_code
+            == status
+        )
+    assert listed(client, where="added>2024-01-31") == ["P001"]

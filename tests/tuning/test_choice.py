@@ -78,6 +78,12 @@ def test_the_verdict_and_the_leaderboard_are_saved(chosen, tmp_path):
     assert loaded.leaderboard["score"].drop_nulls().is_sorted(descending=True)
 
 
+def test_a_user_in_several_folds_counts_once():
+    assert (
+        "on 300 users held back" in pc.fit(random_log(300, 150).drop("rating", "timestamp"), trials=0).verdict
+    )
+
+
 def test_a_recipe_fits_the_same_model_with_no_search(tastes, chosen, tmp_path):
     chosen.save_recipe(tmp_path / "recipe.json")
     again = pc.fit(tastes, recipe=tmp_path / "recipe.json")

@@ -30,6 +30,6 @@ def update(
     after.save(output)
     users, items = after.users.height - before.users.height, after.items.height - before.items.height
     progress.note(
-        f"Updated {after.model.name}, with {counted(users, 'new user')} and "
+        f"Updated {after.model.source}, with {counted(users, 'new user')} and "
         f"{counted(items, 'new item')}, and saved it as {output}."
     )

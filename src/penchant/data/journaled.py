@@ -41,11 +41,16 @@ def with_journal(
     with closing(Journal(store)) as journal:
         position = Position(*journal.head())
         after = position.shared_with(model and model[2])
+        # What was sent to the server overrules a table, also one that comes after it.
+        kinds = ("forget",) if data.catalogue.table is None else ("forget", "item")
         earlier, entries = map(
-            _frame, (journal.entries(0, after, "forget"), journal.entries(after, position.number))
+            _frame, (journal.entries(0, after, kinds), journal.entries(after, position.number))
         )
     forgotten = entries.filter(kind="forget")["user_id"]
-    data, events = _without(data, pl.concat([earlier["user_id"], forgotten])), entries.filter(_EVENTS)
+    data, events = (
+        _without(data, pl.concat([earlier["user_id"].drop_nulls(), forgotten])),
+        entries.filter(_EVENTS),
+    )
     like = model[0] if model and len(model[0].events.values) else data.histories if len(data) else None
     is_rated = like.scale is not None if like else events["rating"].is_not_null().any()
     usable = events.filter(pl.col("rating").is_not_null() == is_rated)
@@ -56,7 +61,8 @@ def with_journal(
     if usable.height:
         data = _extended(data, usable, is_rated, like.typical_weight if like else 1.0)
     changes = [
-        (item, json.loads(text)) for item, text in entries.filter(kind="item")["item_id", "attributes"].rows()
+        (item, json.loads(text))
+        for item, text in earlier.vstack(entries).filter(kind="item")["item_id", "attributes"].rows()
     ]
     if changes:
         data = _changed(data, item_changes(changes, model[1] if model else data.items))

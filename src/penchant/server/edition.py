@@ -34,6 +34,9 @@ class Edition:
     """It belongs to one thread at a time. Only `with_items` may run beside the others."""
 
     def __init__(self, contents: Contents, version: str, journal: Journal) -> None:
+        store_id, head = journal.head()
+        if contents.journal and contents.journal.store_id == store_id and contents.journal.number > head:
+            journal.skip_to(contents.journal.number)
         self.version, self.position = version, Position(*journal.head())
         self._codes: dict[str, int] = {}
         self._indices: list[int] = []
@@ -44,10 +47,9 @@ class Edition:
         self.use(Derived(contents))
         held, changes = self.position.shared_with(contents.journal), []
         if contents.ranker.histories.scale:  # no fit learns from an event with no rating
-            for page in journal.entries(0, held, "unrated"):
+            for page in journal.entries(0, held, ("event", "click")):
                 for entry in page:
-                    if entry.kind != "forget":
-                        self._remember(entry)
+                    self._remember(entry)
         for page in journal.entries(held, self.position.number):
             self.absorb(page)
             changes += [entry for entry in page if entry.kind == "item"]

@@ -137,7 +137,8 @@ def search(edition: Edition, request: schemas.Search) -> dict[str, Any]:
 
 def model(edition: Edition, _: schemas.Nothing) -> dict[str, Any]:
     recommender, users = edition.recommender, edition.derived.user_ids.values
-    some = users.gather_every(len(users) // _SAMPLE_USERS + 1).to_list()
+    active = np.flatnonzero(recommender.histories.events.row_counts)
+    some = users[active[:: len(active) // _SAMPLE_USERS + 1]].to_list()
     board, items = recommender.leaderboard, recommender.items
     return {
         "model": recommender.model.source,

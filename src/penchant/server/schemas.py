@@ -25,7 +25,7 @@ Columns = Annotated[
     Annotated[list[Name], Meta(max_length=MOST_COLUMNS)] | Name,
     Meta(description="Columns of the item table to add, such as a title."),
 ]
-Value = Text | bool | Annotated[int, Meta(ge=-(2**53), le=2**53)] | Number
+Value = Text | bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Number
 Attributes = Annotated[
     dict[str, Value | Annotated[list[Text | Number], Meta(max_length=4_096)] | None],
     Meta(max_length=MOST_COLUMNS),

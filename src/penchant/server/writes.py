@@ -57,10 +57,8 @@ def _check_value(event: schemas.Event, scale: Scale | None, at: str) -> None:
     elif event.rating is None:
         if event.weight is not None and event.weight <= 0:
             raise FieldError(at + "weight", "The model was fitted on ratings. For a dislike, send a low one.")
-    # The log may lack a scale's very ends. But one wild rating would move what the next fit counts as liked.
-    elif abs(event.rating - (scale.low + scale.high) / 2) > 0.75 * (
-        scale.high - scale.low or abs(scale.high)
-    ):
+    # A log may lack the lowest rating. One above the highest would move what the next fit counts as liked.
+    elif not min(scale.low, 0) <= np.float32(event.rating) <= scale.high:
         raise FieldError(
             at + "rating",
             f"The model's ratings run from {scale.low:g} to {scale.high:g}, not {event.rating:g}.",
@@ -99,6 +97,10 @@ def _parsed(values: list[Any]) -> list[int | None] | None:
 def items(edition: Edition, request: schemas.Items) -> list[Entry]:
     table, entries = edition.derived.contents.items, []
     types: dict[str, Any] = {plain(name): dtype for name, dtype in table.schema.items()}
+    samples = (
+        column.drop_nulls().head(20) for column in table.get_columns()[1:] if column.dtype == pl.String
+    )
+    dated = {plain(one.name) for one in samples if len(one) and one.str.contains(r"^\d{4}-\d\d-\d\d").all()}
     for place, row in enumerate(request.items):
         at = f"items[{place}]."
         try:
@@ -113,6 +115,8 @@ def items(edition: Edition, request: schemas.Items) -> list[Entry]:
                 raise FieldError(at + name, f"A column cannot be called {quoted(name)}.")
             if plain(name) not in types and len(types) >= MOST_COLUMNS:
                 raise FieldError(at + name, f"The item table may have up to {MOST_COLUMNS} columns.")
+            if plain(name) in dated and not (isinstance(value, str) and _parsed([value])):
+                raise FieldError(at + name, f"This column holds dates, and {quoted(value)} is none.")
             try:
                 types.setdefault(plain(name), as_cell(value, types.get(plain(name))).dtype)
             except PenchantError as error:

@@ -153,9 +153,10 @@ def blended(members: Sequence[Trial], validation: Validation[Users]) -> Trial | 
     """A blend that starts from the first member. Each user's merit comes from weights learnt on others."""
     everyone = Candidates.of(members, validation)
     users, merits = everyone.winnable(), np.zeros(len(validation))
-    if len(users) < 4:
+    is_odd = validation.units[users] % 2 == 1
+    if min(is_odd.sum(), (~is_odd).sum()) < 2:
         return None
-    halves = [(some, everyone.take(some)) for some in (users[::2], users[1::2])]
+    halves = [(some, everyone.take(some)) for some in (users[is_odd], users[~is_odd])]
     for (_, fitting), (some, judging) in (halves, halves[::-1]):
         merits[some] = judging.merits(judging.total(_climbed(fitting)))
     used = [

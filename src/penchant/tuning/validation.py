@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.dataset import Dataset
@@ -82,6 +83,7 @@ class Users(Part):
     rows: NDArray[np.int32]
     relevant: SparseRows
     repeats: Repeats
+    ids: pl.Series
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -127,6 +129,12 @@ class Validation(Generic[P]):
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
+
+    @functools.cached_property
+    def units(self) -> NDArray[np.integer]:
+        """A number for each merit. A user who is in several folds has one number."""
+        ids = [part.ids for part in self.parts if isinstance(part, Users)]
+        return pl.concat(ids).rank("dense").to_numpy() - 1 if ids else np.arange(len(self))
 
     @property
     def prepared(self) -> Prepared:
@@ -227,7 +235,14 @@ def _of_folds(
         chosen = np.random.default_rng(0).permutation(len(truth))[:most_users].astype(np.int32)
         first = int(len(chosen) * _FIRST_LOOK) if len(folds) == 1 and len(chosen) >= _ENOUGH_USERS else 0
         parts += [
-            Users(prepared, target, truth.training_rows[some], truth.relevant.take(some), truth.repeats)
+            Users(
+                prepared,
+                target,
+                truth.training_rows[some],
+                truth.relevant.take(some),
+                truth.repeats,
+                truth.user_ids.values[some].cast(pl.String),
+            )
             for some in (chosen[:first], chosen[first:])
             if len(some)
         ]

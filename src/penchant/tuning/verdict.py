@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from penchant.errors import counted
@@ -46,14 +47,16 @@ def verdict(chosen: Trial, search: Search, yardstick: Trial | None) -> str:
     text = (
         f"Chose {chosen.model.label()}{' to predict ratings' * target.is_error}, after "
         f"{counted(len(search.trials), 'trial')}. Its {label_of(target.key)} is {score:.4f} on "
-        f"{counted(len(validation), unit)} held back ({validation.how})"
+        f"{counted(int(validation.units.max()) + 1, unit)} held back ({validation.how})"
     )
     if yardstick is None or yardstick is chosen or yardstick.status != "done":
         return f"{text}."
     other = target.shown(yardstick.merit or 0)
     if target.is_error:
         return f"{text}, against {other:.4f} for {yardstick.model.label()}."
-    gain = intervals.mean_of(chosen.merits - yardstick.merits)
+    gains = chosen.merits - yardstick.merits
+    by_user = np.bincount(validation.units, gains - gains.mean())
+    gain = intervals.around(float(gains.mean()), by_user * len(by_user) / len(gains))
     times = f"{score / other:.2f} times" if other else "against"
     return (
         f"{text}: {times} popularity's {other:.4f}, and ahead by {gain.value:.4f} "
