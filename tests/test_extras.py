@@ -9,7 +9,7 @@ from tests.logs import random_log
     ("line", "missing", "extra"),
     [
         ("serve model", "granian", "serve"),
-        ("demo --serve", "litestar", "serve"),
+        ("demo --serve", "granian", "serve"),
         ("fit log.csv --store events.db -o model", "sqlalchemy", "serve"),
         ("fit log.csv --store postgresql://localhost/shop -o model", "psycopg", "postgres"),
         ("fit log.csv --index ann -o model", "faiss", "ann"),

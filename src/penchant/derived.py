@@ -10,8 +10,10 @@ from penchant.data.features import Encoder, Features, features_of
 from penchant.data.ids import Ids
 from penchant.models.content_similarity import ContentFit, ContentSimilarity
 from penchant.models.given import Given
+from penchant.options import checked
 from penchant.ranking.askers import Askers
 from penchant.ranking.exploration import Feedback, Posterior
+from penchant.ranking.ranker import Repeats
 from penchant.ranking.reasons import Wording
 from penchant.ranking.rules import Rules
 from penchant.ranking.shaping import Shaper
@@ -27,6 +29,9 @@ class Derived:
         described = features_of(contents.user_encoder, contents.users)
         self.askers = Askers(contents.ranker.histories, self.user_ids, self.item_ids, described)
         self.shaper = Shaper(contents.ranker, contents.items, contents.unfitted_items, contents.repeats)
+
+    def repeats(self, asked: Repeats | None) -> Repeats:
+        return self.contents.repeats if asked is None else checked("repeats", asked, Repeats)
 
     @property
     def feedback(self) -> Feedback:

@@ -5,10 +5,7 @@ from importlib.util import find_spec
 from penchant.errors import PenchantError
 
 _EXTRAS = {
-    "serve": (
-        "Serving, and reading an event store,",
-        ("granian", "litestar", "prometheus_client", "sqlalchemy"),
-    ),
+    "serve": ("Serving, and reading an event store,", ("granian", "prometheus_client", "sqlalchemy")),
     "postgres": ("A PostgreSQL store", ("psycopg",)),
     "ann": ("Approximate search", ("faiss",)),
     "spark": ("Spark", ("pyspark", "pyarrow", "pandas")),

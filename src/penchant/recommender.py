@@ -19,14 +19,14 @@ from penchant.derived import Derived
 from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike, write_bytes
 from penchant.indexing import indexed
+from penchant.listing import Listing, list_length
 from penchant.models.base import Model
-from penchant.options import Count, checked, public, with_defaults
+from penchant.options import checked, public, with_defaults
 from penchant.ranking import frames
 from penchant.ranking.hidden import Hidden
 from penchant.ranking.lists import Lists
 from penchant.ranking.queries import History, described_row
 from penchant.ranking.ranker import Repeats
-from penchant.ranking.reasons import causes_of
 from penchant.ranking.rules import MaxPer, Where, find_and_report
 from penchant.ranking.shaping import Shape
 from penchant.ranking.starters import starters
@@ -161,52 +161,26 @@ class Recommender:
             columns: Columns of the item table to add, such as a title.
         """
         rules = (only, exclude, repeats, where, max_per, diversity, novelty, explore, seed, explain)
-        return frames.stacked(list(self._batches(users, k, history, features, *rules, columns)))
+        listing = Listing.of(self._derived, users, k, history, features, *rules)
+        return frames.stacked(list(self._batches(listing, columns)))
 
     def recommend_batches(
         self, users: IdList | None = None, k: int = 10, **options: Any
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend`, with its options, in frames of bounded size to stream to a file."""
-        return self._batches(users, k, **with_defaults(Recommender.recommend, options))
+        options = with_defaults(Recommender.recommend, options)
+        columns = options.pop("columns")
+        return self._batches(Listing.of(self._derived, users, k, **options), columns)
 
-    def _batches(
-        self,
-        users: IdList | None,
-        k: int,
-        history: History | None,
-        features: Described | None,
-        only: IdList | None,
-        exclude: IdList | None,
-        repeats: Repeats | None,
-        where: Where | None,
-        max_per: MaxPer | None,
-        diversity: float,
-        novelty: float,
-        explore: float,
-        seed: int | None,
-        explain: bool,
-        columns: Columns,
-    ) -> Iterator[pl.DataFrame]:
-        derived, k, mode = self._derived, _length(k, self._item_ids), self._repeats(repeats)
-        askers, queries = derived.askers.queries(users, history, features)
-        allowed = derived.item_rules.allowed(only, exclude, where)
-        shape = Shape.of(derived.item_rules.caps(max_per), diversity, novelty, explore, seed)
-        explain = explain is not False and checked("explain", explain, bool)
+    def _batches(self, listing: Listing, columns: Columns) -> Iterator[pl.DataFrame]:
+        askers = listing.askers()
 
         def frame_of(part: slice) -> pl.DataFrame:
-            some = queries.take(part)
-            if shape is None:
-                lists = self._ranker.recommend(some, k, allowed, mode)
-            else:
-                lazily = (lambda: derived.posterior, lambda: derived.content)
-                lists = derived.shaper.recommend(some, k, allowed, mode, shape, *lazily)
-            frame = self._item_frame(lists, askers if len(some) == len(askers) else askers[part], columns)
-            if not explain:
-                return frame
-            reasons = derived.wording.columns(causes_of(self._ranker, some, lists), lists, self.model.source)
-            return frame.hstack(reasons, in_place=True)
+            lists, reasons = listing.answer(listing.queries.take(part))
+            frame = self._item_frame(lists, askers if len(lists) == len(askers) else askers[part], columns)
+            return frame.hstack(reasons, in_place=True) if reasons else frame
 
-        return _in_batches(len(askers), shape.depth(k) // 4 + k if shape else k, frame_of)
+        return _in_batches(len(askers), listing.cost, frame_of)
 
     @public
     def rank(
@@ -226,10 +200,10 @@ class Recommender:
         candidates = SparseRows(
             np.array([0, len(known)]), known, np.ones(len(known), np.float32), len(self._item_ids)
         )
-        ranked = self._item_frame(self._ranker.rank(queries, candidates, len(known)), askers, columns)
+        ranked = self._item_frame(self._ranker.rank(queries, candidates, len(known)), askers(), columns)
         if as_asked is None:
             return ranked
-        return frames.with_unknown(ranked, askers, as_asked[np.flatnonzero(indices == UNKNOWN)])
+        return frames.with_unknown(ranked, askers(), as_asked[np.flatnonzero(indices == UNKNOWN)])
 
     @public
     def similar(
@@ -252,7 +226,7 @@ class Recommender:
         """
         if (items is None) == (features is None):
             raise PenchantError("similar takes either items or features.")
-        derived, k, described = self._derived, _length(k, self._item_ids), None
+        derived, k, described = self._derived, list_length(k, self._item_ids), None
         allowed = derived.item_rules.allowed(only, exclude, where)
         shape = Shape.of(derived.item_rules.caps(max_per), diversity, novelty)
         if items is not None:
@@ -292,7 +266,7 @@ class Recommender:
         likes, allowed = self.histories.likes, self._derived.item_rules.allowed(only, exclude, where)
         content = None if len(likes.values) else self._derived.content
         by_item = content.features if content else likes.as_ones().transposed()
-        lists = starters(by_item, _length(k, self._item_ids), allowed)
+        lists = starters(by_item, list_length(k, self._item_ids), allowed)
         return self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns).drop("user_id")
 
     @public
@@ -311,7 +285,11 @@ class Recommender:
 
         Here `only`, `exclude`, `where` and `columns` are about users, and `repeats` about those who have it.
         """
-        k, mode, indices = (_length(k, self._user_ids), self._repeats(repeats), self._known_items(items))
+        k, mode, indices = (
+            list_length(k, self._user_ids),
+            self._derived.repeats(repeats),
+            self._known_items(items),
+        )
         allowed = self._derived.user_rules.allowed(only, exclude, where)
         attributes = frames.attribute_columns(self._contents.users, columns)
         askers = self._item_ids.take(indices, "item_id")
@@ -450,9 +428,6 @@ class Recommender:
             raise PenchantError(f"The {self.model.name} model has no vectors. Fit one such as ials or mf.")
         return frames.vector_frame(vectors[side], ids, name)
 
-    def _repeats(self, repeats: Repeats | None) -> Repeats:
-        return self._contents.repeats if repeats is None else checked("repeats", repeats, Repeats)
-
     def _known_items(self, items: IdList) -> NDArray[np.int32]:
         indices, as_asked = self._item_ids.find(items)
         if as_asked is not None:
@@ -481,11 +456,6 @@ def _in_batches(count: int, k: int, frame_of: Callable[[slice], pl.DataFrame]) -
         for start, stop in parallel.spans(count, size):
             yield frame_of(slice(start, stop))
             advance(stop - start)
-
-
-def _length(k: int, ids: Ids) -> int:
-    """The length of a list: `k`, or everything if there is less than that."""
-    return min(k if type(k) is int and k > 0 else checked("k", k, Count), len(ids))
 
 
 @public

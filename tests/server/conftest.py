@@ -10,10 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import httpx
+import httpx2 as httpx
 import polars as pl
 import pytest
-from litestar.testing import TestClient
+from starlette.testclient import TestClient
 
 import penchant as pc
 from penchant.data.simulation import simulate_shop

@@ -24,6 +24,7 @@ PLAIN_NUMBER = r"(?:0|-?[1-9][0-9]{0,18})"
 _WHOLE = re.compile(rf"({PLAIN_NUMBER})(?:\.0)?")
 _EXACT_IN_FLOATS: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
 _FEW = 200  # up to here, a search in Python for each id beats setting up a bulk one
+_STRETCH = 32
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -34,6 +35,10 @@ class Ids:
     values: pl.Series
 
     def __len__(self) -> int:
+        return self._count
+
+    @functools.cached_property
+    def _count(self) -> int:
         return len(self.values)
 
     @functools.cached_property
@@ -49,6 +54,11 @@ class Ids:
         return pl.Enum(self.values)
 
     @functools.cached_property
+    def _landmarks(self) -> list[Any]:
+        """The first id of each stretch. Fetching one id from Polars costs about as much as a stretch."""
+        return self.values[np.arange(0, len(self), _STRETCH, dtype=np.uint32)].to_list()
+
+    @functools.cached_property
     def _has_points(self) -> bool:
         return any(value.endswith(".0") for value in self.values.head(_FEW).to_list())
 
@@ -57,6 +67,10 @@ class Ids:
         if self.numeric:
             return pl.Series(name, self._numbers.take(indices))
         return self.values[indices.astype(np.uint32)].alias(name)
+
+    def listed(self, indices: NDArray[np.integer]) -> list[Any]:
+        """The same as a list."""
+        return self._numbers.take(indices).tolist() if self.numeric else self.take(indices, "").to_list()
 
     def find(self, asked: IdList) -> tuple[NDArray[np.int32], pl.Series | None]:
         """The index of each id, or UNKNOWN. If any is unknown, also all the ids as they were asked."""
@@ -95,10 +109,10 @@ class Ids:
             return UNKNOWN
         if self.numeric:
             position = int(self._numbers.searchsorted(key))
-        else:
-            position = bisect.bisect_left(self.values, key)
-        if position < len(self) and self.values[position] == key:
-            return position
+            return position if position < len(self._numbers) and self._numbers[position] == key else UNKNOWN
+        start = max(bisect.bisect_right(self._landmarks, key) - 1, 0) * _STRETCH
+        if key in (stretch := self.values.slice(start, _STRETCH).to_list()):
+            return start + stretch.index(key)
         # Beside a word such as "guest", the ids that pandas wrote as 17850.0 stay text.
         return self._index(f"{key}.0") if isinstance(key, str) and key.isdecimal() else UNKNOWN
 
@@ -149,6 +163,8 @@ class Ids:
 
 
 def _sequence(asked: object) -> "list[Any] | pl.Series":
+    if type(asked) in (int, str):
+        return [asked]
     if isinstance(asked, list | pl.Series):
         return asked
     if isinstance(asked, pl.DataFrame) or getattr(asked, "ndim", 0) > 1:
@@ -175,7 +191,7 @@ def _text(value: object) -> str | None:
 
 def _number(text: str) -> int | None:
     match = _WHOLE.fullmatch(text)
-    return int(match[1]) if match and int(match[1]) in _INT64 else None
+    return number if match and (number := int(match[1])) in _INT64 else None
 
 
 def as_ids(labels: pl.Series, where: str) -> pl.Series:

@@ -1,7 +1,8 @@
 """Who a call is for: known users, everyone, or one person with a fresh history or attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,15 +27,19 @@ class Askers:
 
     def queries(
         self, users: IdList | None, history: History | None, features: Mapping[str, Any] | None
-    ) -> tuple[pl.Series, Queries]:
-        """The `user_id` of each query, and the queries."""
-        is_fresh = history is not None or features is not None
+    ) -> tuple[Callable[[], pl.Series], Queries]:
+        """What makes the `user_id` column, which not every door needs; and the queries."""
+        is_fresh, ids = history is not None or features is not None, self.user_ids
+        askers: Callable[[], pl.Series]
         if users is not None:
-            rows, askers = self.user_ids.column(users, "user_id")
+            rows, as_asked = ids.find(users)
+            askers = (
+                partial(ids.take, rows, "user_id") if as_asked is None else partial(as_asked.alias, "user_id")
+            )
         elif is_fresh:
-            rows, askers = np.array([UNKNOWN], np.int32), frames.blanks(self.user_ids.values, 1)
+            rows, askers = np.array([UNKNOWN], np.int32), partial(frames.blanks, ids.values, 1)
         else:
-            rows, askers = np.arange(self.stored.n_users, dtype=np.int32), self.user_ids.values
+            rows, askers = np.arange(self.stored.n_users, dtype=np.int32), ids.values.clone
         if not is_fresh:
             return askers, Queries(self.stored, rows, True, None, self.described)
         if len(rows) != 1:

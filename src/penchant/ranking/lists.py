@@ -1,5 +1,7 @@
 """Ranked lists for a batch of queries, filled by one source after another."""
 
+from __future__ import annotations  # or the inner functions' annotations are built at every call
+
 from collections.abc import Callable
 
 import numpy as np
@@ -38,7 +40,8 @@ class Lists:
 
     @property
     def full(self) -> bool:
-        return not np.count_nonzero(self.counts != self.k)
+        counts = self.counts
+        return bool(counts[0] == self.k) if len(counts) == 1 else not np.count_nonzero(counts != self.k)
 
     def filled(self) -> NDArray[np.bool_]:
         """Which places, queries × k, hold an item."""

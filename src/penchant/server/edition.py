@@ -109,7 +109,7 @@ class Edition:
             items[known], events["value"][known], events["time"][known], text in self.forgotten, given
         )
 
-    def exploring(self) -> Recommender:
+    def exploring(self) -> Derived:
         """With the impressions and clicks so far. Those of items that are not yet in the catalogue wait."""
         ids, counts = self.derived.item_ids, self._exposures
         named = list(counts["impression"].keys() | counts["click"].keys())
@@ -118,8 +118,7 @@ class Edition:
             self.derived = self.derived.with_feedback(
                 self.derived.feedback.plus(ids.index(ready), shown, clicked)
             )
-            self.recommender = Recommender(self.derived)
-        return self.recommender
+        return self.derived
 
     def with_items(self, entries: Sequence[Entry]) -> Derived:
         """A change of numbers or flags that the model does not read, such as stock, needs no update of it."""

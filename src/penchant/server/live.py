@@ -37,7 +37,8 @@ class Live:
         self.model_error: str | None = None
         self._watcher, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._turn = asyncio.Lock()
-        self._checks = 0
+        self._checks = self._glances = 0
+        """How many checks have begun, and how many quick ones found nothing new."""
         self._waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]] = []
         self._writing: asyncio.Task[None] | None = None
 
@@ -52,10 +53,14 @@ class Live:
         """With every entry that was committed before this call, unless the store is out of reach."""
         if self.store_error is not None:
             return self.edition
-        if self._journal.is_local and not self._turn.locked():
-            with contextlib.suppress(StoreError):
-                if Position(*self._journal.head()) == self.edition.position:
-                    return self.edition
+        if self._journal.is_local:  # asked here and now, but once for all the requests that came together
+            arrived = self._glances
+            await asyncio.sleep(0)
+            if self._glances == arrived and not self._turn.locked():
+                with contextlib.suppress(StoreError):
+                    self._glances += Position(*self._journal.head()) == self.edition.position
+            if self._glances != arrived and not self._turn.locked():
+                return self.edition
         await self._catch_up()
         return self.edition
 

@@ -1,9 +1,12 @@
 """The questions. Each is one call of the engine."""
 
+from __future__ import annotations  # or the inner functions' annotations are built at every call
+
 import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -11,6 +14,7 @@ from penchant.data.ids import UNKNOWN
 from penchant.data.roles import title_column
 from penchant.data.writing import EXACT_IN_JSON
 from penchant.errors import PenchantError, collected_warnings
+from penchant.listing import Listing
 from penchant.ranking import frames
 from penchant.server import schemas
 from penchant.server.edition import Edition
@@ -33,34 +37,29 @@ def _exact(value: Any) -> Any:
     return str(value) if type(value) is int and abs(value) > EXACT_IN_JSON else value
 
 
-def _listed(edition: Edition, request: Any, ask: Callable[[dict[str, Any]], pl.DataFrame]) -> dict[str, Any]:
-    """`ask` gets the request's fields, but for those that say who or what it is about."""
-    options = {name: getattr(request, name) for name in request.__struct_fields__}
-    options.pop("user" if "user" in options else "item")
+def _listed(edition: Edition, request: Any, ask: Callable[[Any], list[dict[str, Any]]]) -> dict[str, Any]:
     with collected_warnings() as warnings:
         try:
-            frame = ask(options)
+            rows = ask(request)
         except PenchantError as error:
-            raise FieldError(_culprit(request, options, ask), str(error)) from None
-    answer: dict[str, Any] = {"items": _rows(frame, 1), "model": edition.recommender.model.source}
+            raise FieldError(_culprit(request, ask), str(error)) from None
+    answer: dict[str, Any] = {"items": rows, "model": edition.recommender.model.source}
     return answer | {"warnings": warnings} if warnings else answer
 
 
-def _culprit(request: Any, options: dict[str, Any], ask: Callable[[dict[str, Any]], Any]) -> str | None:
+def _culprit(request: Any, ask: Callable[[Any], Any]) -> str | None:
     """The first field that the engine refuses by itself. Its messages need not name one."""
-    plain = {
-        name: None if name in ("where", "max_per", "features") else value for name, value in options.items()
-    }
-    plain["columns"] = ()
-    if isinstance(request, schemas.Similar):
-        plain["features"] = options["features"]
-    for name in ("", "where", "max_per", "columns", "features"):
+    subject = None if not hasattr(request, "item") else "item" if request.features is None else "features"
+    suspects = [name for name in ("where", "max_per", "columns", "features") if hasattr(request, name)]
+    for suspect in (subject, *suspects):
         try:
-            ask(plain | ({name: options[name]} if name in options else {}))
-        except PenchantError:
-            return name or (
-                "features" if plain.get("features") else "item" if hasattr(request, "item") else None
+            ask(
+                msgspec.structs.replace(
+                    request, **{name: None for name in suspects if name not in (suspect, subject)}
+                )
             )
+        except PenchantError:
+            return suspect
     return None
 
 
@@ -79,21 +78,51 @@ def with_commas_split(edition: Edition, request: Any) -> None:
             setattr(request, name, [part for some in parts for part in some])
 
 
+def _options(request: Any, subject: str) -> dict[str, Any]:
+    return {name: value for name, value in msgspec.structs.asdict(request).items() if name != subject}
+
+
 def recommend(edition: Edition, request: schemas.Recommend) -> dict[str, Any]:
-    request.history = edition.history_of(request.user, request.history)  # type: ignore[assignment]
-    recommender = edition.exploring() if request.explore else edition.recommender
-    return _listed(edition, request, lambda options: recommender.recommend(request.user, **options))
+    """It makes no frame, which would take longer than the list."""
+    derived = edition.exploring() if request.explore else edition.derived
+    history = edition.history_of(request.user, request.history)
+
+    def ask(r: schemas.Recommend) -> list[dict[str, Any]]:
+        rules = (r.only, r.exclude, r.repeats, r.where, r.max_per, r.diversity, r.novelty, r.explore, r.seed)
+        listing = Listing.of(derived, r.user, r.k, history, r.features, *rules, r.explain)
+        lists, more = listing.answer(listing.queries)
+        items, sources = lists.items[0, : lists.counts[0]], lists.sources
+        places = zip(
+            derived.item_ids.listed(items), lists.scores[0].tolist(), lists.origins[0].tolist(), strict=False
+        )
+        rows = [
+            {"item_id": _exact(item), "rank": rank, "score": score, "source": sources[origin]}
+            for rank, (item, score, origin) in enumerate(places, 1)
+        ]
+        if r.columns:
+            attributes = frames.attribute_columns(derived.contents.items, r.columns)
+            more = [attribute[items.view(np.uint32)] for attribute in attributes] + more
+        for column in more:
+            for row, value in zip(rows, column.to_list(), strict=True):
+                row[column.name] = value
+        return rows
+
+    return _listed(edition, request, ask)
 
 
 def rank(edition: Edition, request: schemas.Rank) -> dict[str, Any]:
-    request.history = edition.history_of(request.user, request.history)  # type: ignore[assignment]
-    return _listed(edition, request, lambda options: edition.recommender.rank(request.user, **options))
+    history, order = edition.history_of(request.user, request.history), edition.recommender.rank
+    return _listed(
+        edition, request, lambda r: _rows(order(r.user, r.items, history=history, columns=r.columns), 1)
+    )
 
 
 def similar(edition: Edition, request: schemas.Similar) -> dict[str, Any]:
     if (request.item is None) == (request.features is None):
         raise FieldError("item", "Give either an item, or features that describe one.")
-    return _listed(edition, request, lambda options: edition.recommender.similar(request.item, **options))
+    return _listed(
+        edition, request, lambda r: _rows(edition.recommender.similar(r.item, **_options(r, "item")), 1)
+    )
 
 
 def predict(edition: Edition, request: schemas.Predict) -> dict[str, Any]:
@@ -114,7 +143,7 @@ def _titles(edition: Edition) -> list[pl.Series]:
 def history(edition: Edition, request: schemas.OneUser) -> dict[str, Any]:
     derived = edition.derived
     askers, queries = derived.askers.queries(request.user, edition.history_of(request.user, None), None)
-    frame = frames.history_frame(queries.own_histories(), askers, derived.item_ids, _titles(edition))
+    frame = frames.history_frame(queries.own_histories(), askers(), derived.item_ids, _titles(edition))
     frame = frame.sort("timestamp", descending=True) if "timestamp" in frame else frame
     return {"count": frame.height, "events": _rows(frame.head(_SHOWN_EVENTS), 1)}
 

@@ -1,0 +1,43 @@
+"""The little of ASGI that a few fixed routes need. A framework here would cost more than a list does."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from penchant.server.schemas import MOST_BYTES, FieldError
+
+Scope = Mapping[str, Any]
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Headers = list[tuple[bytes, bytes]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+
+def application(
+    respond: Callable[[Scope, Receive], Awaitable[tuple[int, Headers, bytes]]],
+    lifespan: Callable[[], AbstractAsyncContextManager[None]],
+) -> App:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            status, headers, body = await respond(scope, receive)
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
+        elif scope["type"] == "lifespan":
+            await receive()
+            async with lifespan():
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+            await send({"type": "lifespan.shutdown.complete"})
+
+    return app
+
+
+async def body_of(receive: Receive) -> bytes:
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > MOST_BYTES:
+            raise FieldError("body", f"The body may have up to {MOST_BYTES:,} bytes. Send it in parts.", 413)
+        if not message.get("more_body"):
+            return bytes(body)
+    raise FieldError("body", "The connection closed before the body ended.")
