@@ -29,6 +29,7 @@ SHAPES = {
     "shop": Shape(500_000, 100_000, 5_000_000, tail=0.9, head=30),
     "large": Shape(1_000_000, 100_000, 50_000_000, tail=1.1, head=100),
     "catalogue": Shape(400_000, 1_000_000, 20_000_000, tail=0.7, head=1_000),
+    "even-catalogue": Shape(400_000, 1_000_000, 20_000_000, tail=0.0, head=1),
 }
 
 

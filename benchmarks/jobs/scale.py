@@ -67,10 +67,17 @@ def growth() -> Iterator[Row]:
 
 
 def million_items() -> Iterator[Row]:
-    log = pl.read_parquet(datasets.synthetic("catalogue"), columns=["user_id", "item_id"])
+    for shape in ("even-catalogue", "catalogue"):
+        yield from _approximate(shape)
+
+
+def _approximate(shape: str) -> Iterator[Row]:
+    log = pl.read_parquet(datasets.synthetic(shape), columns=["user_id", "item_id"])
     exact = pc.fit(log, "ials")
     seconds, approximate = timed(lambda: exact.with_index("ann"))
-    yield Row(f"{exact.items.height:,} items, building", "penchant", seconds, quality=str(approximate.index))
+    yield Row(
+        f"{shape}, indexing {exact.items.height:,} items", "penchant", seconds, quality=str(approximate.index)
+    )
     asked = {
         "recommend": exact.users["user_id"].sample(500, seed=1).to_list(),
         "similar": log["item_id"].sample(500, seed=1).unique().to_list(),
@@ -78,11 +85,12 @@ def million_items() -> Iterator[Row]:
     for question, ids in asked.items():
         truth, found = (getattr(rec, question)(ids) for rec in (exact, approximate))
         recall = truth.join(found, [truth.columns[0], "item_id"]).height / truth.height
-        yield Row(question, "exact", per_call(getattr(exact, question), ids[:200]))
+        task = f"{shape}, {question}"
+        yield Row(task, "exact", per_call(getattr(exact, question), ids[:100]))
         yield Row(
-            question,
+            task,
             "penchant ann",
-            per_call(getattr(approximate, question), ids[:200]),
+            per_call(getattr(approximate, question), ids[:100]),
             None,
             f"Recall@10 {recall:.3f}",
         )

@@ -1,18 +1,19 @@
 """Building a model's approximate search, and calibrating it on the model's own users and items."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant import progress
+from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Queries
 from penchant.options import checked
-from penchant.ranking.index import CALIBRATED_K, Groups
-from penchant.ranking.lists import Lists
+from penchant.ranking.hidden import Hidden
+from penchant.ranking.index import Groups
 from penchant.ranking.ranker import Ranker, Repeats
 
 Recall = Annotated[float, Meta(gt=0, le=1)]
@@ -25,31 +26,26 @@ def no_vectors(name: str) -> PenchantError:
 
 
 def indexed(ranker: Ranker, recall: float, repeats: Repeats, seed: int) -> Ranker:
-    recall, exact = checked("recall", recall, Recall), replace(ranker, index=None, similar_index=None)
+    recall = checked("recall", recall, Recall)
     histories, rng = ranker.histories, np.random.default_rng(seed)
     if (sides := ranker.searched_vectors()) is None:
         raise no_vectors(ranker.model.label())
-    k = min(CALIBRATED_K, histories.n_items)
 
-    def halves(chances: NDArray[np.integer]) -> list[NDArray[np.int32]]:
-        some = rng.choice(len(chances), 2 * _QUERIES, p=chances / chances.sum()).astype(np.int32)
-        return [some[:_QUERIES], some[_QUERIES:]]
+    def questions(chances: NDArray[np.integer]) -> list[NDArray[np.int32]]:
+        return list(rng.choice(len(chances), (2, _QUERIES), p=chances / chances.sum()).astype(np.int32))
+
+    def of_users(users: NDArray[np.int32]) -> tuple[Any, Hidden]:
+        seen = np.full(len(users), -1, np.int32) if repeats == "allow" else users
+        return ranker.fitted.score(Queries(histories, users, stored=True)), Hidden.of(histories.events, seen)
+
+    def of_items(items: NDArray[np.int32]) -> tuple[Any, Hidden]:
+        return ranker.fitted.similar(items), Hidden.of(SparseRows.one_each(items, histories.n_items))
 
     # Any user is as likely to ask as another, but an item is looked at as often as it is used.
-    users, items = halves(np.sign(histories.events.row_counts)), halves(histories.events.column_counts)
-
-    def recommend(groups: Groups | None, half: int) -> Lists:
-        queries = Queries(histories, users[half], stored=True)
-        return replace(exact, index=groups).recommend(
-            queries, k, None, "allow" if repeats == "allow" else "exclude"
-        )
-
-    def similar(groups: Groups | None, half: int) -> Lists:
-        return replace(exact, similar_index=groups).similar(items[half], k, None, lambda: None)
-
+    users, items = questions(np.sign(histories.events.row_counts)), questions(histories.events.column_counts)
     with progress.task("Indexing"):
-        index, similar_index = (
-            Groups.of(vectors, seed).calibrated(recall, ask, histories.n_items)
-            for vectors, ask in zip(sides, (recommend, similar), strict=True)
+        return replace(
+            ranker,
+            index=Groups.of(sides[0], seed).calibrated(recall, *map(of_users, users)),
+            similar_index=Groups.of(sides[1], seed).calibrated(recall, *map(of_items, items)),
         )
-    return replace(exact, index=index, similar_index=similar_index)

@@ -1,3 +1,4 @@
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from penchant import Dataset, Recommender
 
 _MANY_ITEMS = 300_000
+_SLOW_LIST = 0.002  # seconds
 
 ModelOutput = Annotated[Path, Parameter(alias="-o", help="The model file to write.")]
 TunedFor = Annotated[
@@ -106,5 +108,16 @@ def fit_and_save(
             f"{found['similar_recall']:.1%} of the similar items."
         )
     elif recommender.model.starts_warm and dataset.n_items >= _MANY_ITEMS:
-        progress.note(f"With {dataset.n_items:,} items, --index ann may make each list several times faster.")
+        _suggest_index(recommender, dataset)
     progress.note(f"Fitted {recommender.model.source} in {seconds:.1f} s, and saved it as {output}.")
+
+
+def _suggest_index(recommender: "Recommender", dataset: "Dataset") -> None:
+    """Exact lists skip most of a catalogue whose popularity is skewed, so their time is measured."""
+    users, seconds = dataset.user_ids.gather_every(dataset.n_users // 9 + 1), []
+    for user in users:
+        started = time.perf_counter()
+        recommender.recommend(user)
+        seconds.append(time.perf_counter() - started)
+    gain = "lists and similar items" if statistics.median(seconds) > _SLOW_LIST else "similar items"
+    progress.note(f"With {dataset.n_items:,} items, --index ann would find {gain} several times faster.")
