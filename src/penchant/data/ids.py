@@ -134,8 +134,16 @@ class Ids:
 
     def _indices(self, column: pl.Series) -> NDArray[np.int32]:
         if not self.numeric:
-            codes = column.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
-            indices = np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
+            if len(column) * _STRETCH < len(self) and not column.has_nulls():  # an Enum costs by all the ids
+                places = self.values.search_sorted(column).to_numpy().clip(max=len(self) - 1)
+                indices = np.where(
+                    (self.values[places] == column).to_numpy(), places.astype(np.int32), UNKNOWN
+                )
+            elif column.equals(self.values):
+                indices = np.arange(len(self), dtype=np.int32)
+            else:
+                codes = column.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
+                indices = np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
             if self._has_points and len(missed := np.flatnonzero(indices == UNKNOWN)):
                 indices[missed] = [self._index(value) for value in column[missed].to_list()]
             return indices
