@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,14 +18,23 @@ _SETTINGS = {"factors": 64, "confidence": 20, "regularization": 100, "iterations
 _PASSES = {"mf": 3, "ials": 3, "hybrid": 3, "bpr": 3, "bayes-mf": 5}
 
 
+def _large() -> list[Path]:
+    """Only a tenth of the rows of the first 50,000 users are held back, so 49.7 million are left."""
+    log = pl.scan_parquet(datasets.synthetic("large")).select("user_id", "item_id")
+    is_held = (pl.col("user_id") <= 50_000) & (pl.int_range(pl.len()) % 10 == 0)
+    return [
+        datasets.kept(f"large-{name}.parquet", log.filter(rows).collect)
+        for name, rows in (("most", ~is_held), ("held", is_held))
+    ]
+
+
 def million_users() -> Iterator[Row]:
     """From a Parquet file to every user's top 10 in another. Each row is one event."""
-    (train, test), model, out = datasets.events("large"), scratch("large.penchant"), scratch("lists.parquet")
-    some = pl.read_parquet(test).filter(pl.col("user_id") <= 50_000)
+    (train, test), model, out = _large(), scratch("large.penchant"), scratch("lists.parquet")
 
     def quality() -> str:
         lists = pl.scan_parquet(out).filter(pl.col("user_id") <= 50_000).collect()
-        return f"NDCG@10 {pc.evaluate(lists, some, metrics='ndcg')['ndcg']:.4f}"
+        return f"NDCG@10 {pc.evaluate(lists, test, metrics='ndcg')['ndcg']:.4f}"
 
     yield row(
         "large",
@@ -48,7 +58,7 @@ def million_users() -> Iterator[Row]:
 def million_users_choice() -> Iterator[Row]:
     model = scratch("large.penchant")
     measured = run(
-        "penchant", "command", arguments=["fit", datasets.events("large")[0], "--budget", 180, "-o", model]
+        "penchant", "command", arguments=["fit", datasets.synthetic("large"), "--budget", 180, "-o", model]
     )
     yield row("large, a budget of 180 s", "penchant", measured, pc.load(model).verdict)
 

@@ -87,6 +87,8 @@ class Search:
                 self._try(family, self._reserve(1))
                 if family.waiting and family.best and family.seconds < _CHEAP * self.clock.seconds:
                     self._try(family, self._reserve(1))
+                if family.trials[-1].status == "out of time" and not family.best:
+                    self.left_out.append(f"{family.base.name} (no time left)")
                 report()
         count = 0
         while tunes and count < most and (chosen := self._most_promising()):
