@@ -89,6 +89,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
+def test_the_reference_names_all_that_is_public():
+    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    members = [name for name in vars(pc.Recommender) if not name.startswith("_")]
+    named = [*(f"pc.{name}" for name in pc.__all__), *members, *cli._COMMANDS]
+    assert not [name for name in named if f"`{name}`" not in text]
+
+
 def test_the_movielens_tutorial(real_data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "".join(code for _, code in blocks(ROOT / "docs/tutorial-movielens.md"))

@@ -39,6 +39,7 @@ JOBS = {
     "read-scaling": reading.scaling,
     "metrics": evaluation.five_metrics,
     "serving": serving.serving,
+    "serving-choice": serving.serving_the_choice,
     "million-users": scale.million_users,
     "million-users-choice": scale.million_users_choice,
     "growth": scale.growth,

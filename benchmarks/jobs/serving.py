@@ -58,9 +58,13 @@ def serving_model(model: Path) -> contextlib.AbstractContextManager[tuple[str, p
     return listening([sys.executable, "-m", "penchant", "serve", model])
 
 
-def _load(task: str, who: str, served: tuple, seconds: int = 10, more: str = "", writes: float = 0) -> Row:
+def _load(
+    task: str, who: str, served: tuple, seconds: int = 10, more: str = "", writes: float = 0, users: int = 0
+) -> Row:
     (url, server), shape, script = served, SHAPES["ml20m"], scratch("load.lua")
-    script.write_text(_SCRIPT % {"users": shape.users, "items": shape.items, "writes": writes, "more": more})
+    script.write_text(
+        _SCRIPT % {"users": users or shape.users, "items": shape.items, "writes": writes, "more": more}
+    )
     command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "--latency", "-s", script, url]
     said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert "Non-2xx" not in said, said
@@ -93,7 +97,15 @@ def serving() -> Iterator[Row]:
         yield _load("ALS, where and exclude", "penchant", served, 5, "&where=price%3C50&exclude=1&exclude=2")
         for stretch in range(1, 5):
             yield _load(f"ALS, 10% writes, to {15 * stretch} s", "penchant", served, 15, writes=0.1)
-    chosen = pc.fit(data, budget=120)
+    pc.fit(data, "blend").save(model)
+    with serving_model(model) as served:
+        yield _load("a blend of ALS and item kNN", "penchant", served, 5)
+
+
+def serving_the_choice() -> Iterator[Row]:
+    """What `fit` picks for a real shop. On the synthetic logs it picks ALS alone."""
+    log = datasets.online_retail().to_frame(attributes=True).with_columns(pl.col("user_id").rank("dense"))
+    chosen, model = pc.fit(log, repeats="allow"), scratch("served.penchant")
     chosen.save(model)
     with serving_model(model) as served:
-        yield _load(chosen.model.label(), "penchant", served, 5)
+        yield _load(chosen.model.label(), "penchant", served, 5, users=chosen.users.height)

@@ -60,7 +60,7 @@ def require_fit(model: Model, data: Dataset) -> None:
         raise PenchantError(reason)
 
 
-def suits(model: Model, data: Dataset, repeats: Repeats) -> bool:
+def is_suited(model: Model, data: Dataset, repeats: Repeats) -> bool:
     """Whether the data holds what the model is for, whatever its size."""
     if model.needs_ratings and data.scale is None:
         return False

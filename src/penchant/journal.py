@@ -150,11 +150,14 @@ class Journal:
                 page = list(map(Entry._make, rows))
             yield page
 
-    def append(self, batches: Sequence[Sequence[Entry]]) -> list[int]:
-        """Commit all at once. Returns how many of each batch were new, by their `event_id`."""
+    def append(self, batches: Sequence[Sequence[Entry]], seen: int = 0) -> list[int]:
+        """Commit all at once. Returns how many of each batch were new, by their `event_id`.
+
+        Their numbers come after `seen`, the last that the caller has read, even if a failover has lost it.
+        """
         with self._failing(), self._engine.begin() as connection:
             head = connection.execute(_STATE.update().values(head=_STATE.c.head).returning(_STATE.c.head))
-            number, rows, counts = head.scalar_one(), [], []
+            number, rows, counts = max(head.scalar_one(), seen), [], []
             named = [entry.event_id for batch in batches for entry in batch if entry.event_id is not None]
             known: set[str | None] = set()
             for start in range(0, len(named), 10_000):
@@ -207,6 +210,8 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     limits = {
         "connect_timeout": _WAIT_SECONDS,
         "tcp_user_timeout": wait,
+        "keepalives_idle": _WAIT_SECONDS,
+        "keepalives_interval": 1,
         "options": f"-c statement_timeout={wait} -c idle_in_transaction_session_timeout={2 * wait}",
     }
     unset = {name: value for name, value in limits.items() if name not in url.query}

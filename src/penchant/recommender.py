@@ -370,13 +370,14 @@ class Recommender:
                 f"The model's log was read with {listed(sorted(lacking))}, and these rows were "
                 "not. Give update the file itself."
             )
+        if events.account.journaled:
+            raise PenchantError(
+                "These rows were read with a store, so the model may hold some already. Read them without "
+                "it, and give store= to update."
+            )
         if store is not None:
             events = with_journal(
                 events, store, (self.histories, self._contents.items, self._contents.journal)
-            )
-        elif events.account.journaled:
-            raise PenchantError(
-                "These rows were read with a store, and may be held already. Give update store=."
             )
         return Recommender(updated(self._contents, events))
 

@@ -85,3 +85,8 @@ def test_tables_may_have_another_encoding(file):
     assert pc.read(log, items=table, encoding="latin-1", table_encoding="utf-8").items.rows() == [
         ("é", "Café")
     ]
+
+
+def test_a_word_that_ends_in_id_is_no_id():
+    items = {"item_id": [1, 2, 3], "price_paid": [1.5, 2.5, 4.0], "tmdbId": [7, 8, 9]}
+    assert pc.read(items=items).kinds("item") == {"price_paid": "number", "tmdbId": "filter"}

@@ -274,3 +274,18 @@ def test_ids_that_never_match_are_pointed_out():
 def test_mistakes(mistake, message):
     with pytest.raises(pc.PenchantError, match=message):
         mistake()
+
+
+def test_coverage_counts_no_item_that_is_in_neither_the_lists_nor_the_test_part():
+    lists = pl.DataFrame({"user_id": np.repeat(range(60), 2), "item_id": [1, 100] * 60, "rank": [1, 2] * 60})
+    test = pl.DataFrame({"user_id": range(60), "item_id": 1})
+    assert pc.evaluate(lists, test, k=2, metrics="coverage")["coverage"] == 1
+
+
+def test_one_label_is_not_its_letters():
+    assert pc.metrics.diversity(["a", "b"], {"a": "Comedy", "b": "Drama"}) == 1
+
+
+def test_a_date_gives_no_folds():
+    with pytest.raises(pc.PenchantError, match="one split"):
+        pc.split.rolling(random_log(), 3, "2023-11-20")

@@ -45,3 +45,8 @@ def test_formulas_say_which_column_they_lack():
         pc.fit(RATINGS, Popular(half_life="7d"))
     with pytest.raises(pc.PenchantError, match="needs ratings"):
         pc.fit(RATINGS.drop("rating"), Popular(by="blend"))
+
+
+def test_weights_that_would_do_nothing_are_refused():
+    with pytest.raises(pc.PenchantError, match="need by=blend"):
+        Popular(count_weight=5)

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +93,7 @@ def test_an_update_from_the_store_leaves_no_trace_of_a_forgotten_user(name, mode
     connect().delete("/v1/users?user=101")
     forgotten, stranger = (rec.update(store=store).recommend(user).drop("user_id") for user in (101, 1))
     assert forgotten.equals(stranger)
+    assert 101 not in rec.update(store=store).audience(529, repeats="allow")["user_id"]
 
 
 def test_forgetting_removes_the_rows_and_hides_predictions(client, store):
@@ -131,6 +133,7 @@ def test_the_commands_read_the_store(client, shop, model, store, tmp_path):
     for command in (["fit", log, "--model", "popular"], ["update", model], ["fit", "--model", "popular"]):
         assert cli.run([*map(str, command), "--store", store, "-o", str(tmp_path / "next")]) == 0
         assert pc.load(tmp_path / "next").history("new").height == 1
+    assert cli.run(["inspect", str(log), "--store", store, "--format", "json"]) == 0
     assert cli.run(["update", str(model), "--store", store, "-o", store]) == 2
 
 
@@ -169,6 +172,13 @@ def test_a_store_restored_from_a_backup_does_not_reuse_numbers_that_the_model_ho
     assert count(connect(), "new") == after.update(store=store).history("new").height == 1
 
 
+def test_rows_that_were_read_with_the_store_are_not_added_twice(client, rec, store):
+    send(client, user_id="new", item_id="P001")
+    for options in ({}, {"store": store}):
+        with pytest.raises(pc.PenchantError, match="read with a store"):
+            rec.update(pc.read(store=store), **options)
+
+
 def test_a_sent_attribute_outlives_an_update_with_the_old_table(client, rec, shop, store):
     client.post("/v1/items", json={"items": [{"item_id": "P001", "in_stock": False}]})
     after = rec.update(store=store).update(items=shop["items"], store=store)
@@ -182,3 +192,21 @@ def test_a_column_of_dates_takes_only_dates(client):
             == status
         )
     assert listed(client, where="added>2024-01-31") == ["P001"]
+
+
+@pytest.mark.parametrize(
+    "schema", sorted(Path(__file__).with_name("schemas").glob("*.sql")), ids=lambda path: path.stem
+)
+def test_an_old_store_opens_whole(schema, connect, rec, store):
+    with closing(sqlite3.connect(store)) as database:
+        database.executescript(schema.read_text())
+    client = connect()
+    assert (count(client, "new"), count(client, "C0003"), listed(client, where="price=1.25")) == (
+        2,
+        0,
+        ["P001"],
+    )
+    assert send(client, {"event_id": "a"}, {"event_id": "b"}, user_id=1, item_id=1)["duplicates"] == 2
+    after = rec.update(store=store)
+    assert after.history("new")["weight"].to_list() == [3, 1]
+    assert after.feedback.filter(item_id="P002").row(0) == ("P002", 1, 1)

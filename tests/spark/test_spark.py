@@ -90,6 +90,15 @@ def test_text_ids_defaults_rules_and_files(session, tmp_path):
     np.testing.assert_allclose(written["vector"].to_list(), rec.user_vectors()["vector"].to_list(), atol=1e-4)
 
 
+def test_users_stay_whose_partition_has_no_like_and_ids_are_spelt_alike_in_all(session):
+    rows = [(user, "guest" if user == 3 else "7.0", int(user == 0)) for user in range(9)]
+    log = session.createDataFrame(rows, "user int, item string, bought int")
+    rec = pc.spark.fit(
+        log, ImplicitALS(factors=1, iterations=1), partitions=3, prefer="bought=1"
+    ).to_recommender()
+    assert (rec.users.height, rec.items["item_id"].to_list()) == (9, ["7", "guest"])
+
+
 def test_any_saved_model_lists_for_given_users(session):
     rec, users = (
         pc.fit(random_log(), "blend"),

@@ -46,7 +46,8 @@ def compare(
         raise PenchantError(
             "With --test-file the data is already split. Leave the options for splitting out."
         )
-    named = [entry.partition(":") for entry in models or ()]
+    entries = [part for entry in models or () for part in ([entry] if ":" in entry else entry.split(","))]
+    named = [entry.partition(":") for entry in entries]
     chosen = [chosen_model(name, [settings]) if settings else name for name, _, settings in named]
     dataset = reading.read(data)
     options: dict[str, Any] = {"metric": metric, "repeats": repeats, "graded": graded, "seed": splitting.seed}

@@ -1,6 +1,7 @@
 """What `--spark` does for the commands that take it."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +25,8 @@ def session_on(master: str) -> "Iterator[SparkSession]":
     from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
 
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     quiet = {"spark.log.level": "ERROR", "spark.ui.showConsoleProgress": "false"}
     try:
         with (
@@ -41,6 +43,12 @@ def session_on(master: str) -> "Iterator[SparkSession]":
         ) from error
 
 
+def _address(path: str | Path) -> str:
+    """A URL, with the second slash that Path takes out; or a full path, as Spark has its own folder."""
+    url = re.fullmatch(r"(\w{2,}):/(?!/)(.*)", path.as_posix()) if isinstance(path, Path) else None
+    return f"{url[1]}://{url[2]}" if url else str(path if "://" in str(path) else Path(path).absolute())
+
+
 def fit(
     master: str, data: str | None, model: "Model | None", output: Path, reading: Reading, **options: Any
 ) -> None:
@@ -55,7 +63,7 @@ def fit(
             raise PenchantError(
                 f"--{min(spare).replace('_', '-')} does not go with --spark. Use penchant prepare first."
             )
-        data = data if "://" in data else str(Path(data).absolute())
+        data = _address(data)
         suffixes = Path(data.lower()).suffixes
         separator = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else None
         log = (
@@ -64,7 +72,10 @@ def fit(
             else session.read.parquet(data)
         )
         factors = spark.fit(log, model, **options, **given)
-        (factors.write_parquet if output.suffix.lower() == ".parquet" else factors.save)(output.absolute())
+        if output.suffix.lower() == ".parquet":
+            factors.write_parquet(_address(output))
+        else:
+            factors.save(output)
     progress.note(f"Fitted {model.name} on Spark, and saved it as {output}.")
 
 
@@ -76,5 +87,5 @@ def recommend(master: str, model: Path, k: int, output: Path | None, **options: 
     with session_on(master):
         from penchant import spark
 
-        spark.recommend(model, None, k, **options).write.parquet(str(output.absolute()))
+        spark.recommend(model, None, k, **options).write.parquet(_address(output))
     progress.note(f"Wrote the lists to {output}.")

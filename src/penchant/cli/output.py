@@ -1,5 +1,6 @@
 """Where a command's result goes: a table on a terminal, text on a pipe, or a file."""
 
+import errno
 import math
 import sys
 from collections.abc import Iterable
@@ -83,6 +84,8 @@ def _write_out(batches: "Iterable[pl.DataFrame]", kind: Any) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if error.errno == errno.EINVAL:  # a closed pipe, on Windows
+            raise BrokenPipeError from error
         raise PenchantError(f"Cannot write the output: {error.strerror}.") from error
 
 

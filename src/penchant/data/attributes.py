@@ -5,7 +5,7 @@ import polars as pl
 
 from penchant.data import roles
 from penchant.data.cells import typed
-from penchant.data.formulas import unguarded
+from penchant.data.guarding import unguarded
 from penchant.data.ids import Ids, as_ids
 from penchant.data.layout import is_header, is_total
 from penchant.data.sparse import SparseRows, starts_of

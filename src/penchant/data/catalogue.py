@@ -42,10 +42,10 @@ def tidied(coded: Coded, name: str, table: Table) -> Coded:
     """With its labels typed, and those that differed only in spacing made one."""
     labels = typed(coded.only_used().alias(name), table)
     ranks = labels.rank("dense").fill_null(0).to_numpy().astype(np.int32)
-    first_of_rank = np.full(ranks.max(initial=0) + 1, -1)
-    first_of_rank[ranks] = np.arange(len(ranks))
-    first_of_rank[0] = -1  # code 0 is the blank
-    return Coded(ranks[coded.codes], picked(labels, first_of_rank))
+    label_of_rank = np.full(ranks.max(initial=0) + 1, -1)
+    label_of_rank[ranks] = np.arange(len(ranks))
+    label_of_rank[0] = -1  # code 0 is the blank
+    return Coded(ranks[coded.codes], picked(labels, label_of_rank))
 
 
 def most_frequent(items: NDArray[np.int32], values: Coded, n_items: int) -> tuple[pl.Series, float]:

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from penchant.data.formulas import unguarded
+from penchant.data.guarding import unguarded
 from penchant.data.ids import PLAIN_NUMBER
 from penchant.data.numbers import readings, unclear_mark
 from penchant.data.roles import plain, title_column

@@ -13,7 +13,7 @@ from penchant.data.account import Account
 from penchant.data.behaviour import Behaviour
 from penchant.data.coding import Coded
 from penchant.data.fetching import fetch
-from penchant.data.formulas import unguarded
+from penchant.data.guarding import unguarded
 from penchant.data.ids import PLAIN_NUMBER, Ids
 from penchant.data.layout import is_header, is_total
 from penchant.data.log import Log, kept_of

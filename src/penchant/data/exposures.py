@@ -31,7 +31,7 @@ def read_exposures(
         return list(source), np.array(counts, np.int64)
     if not (is_path(source) or hasattr(source, "columns")):
         return source, 1
-    names = [item] if isinstance(item, str) and not item.isdecimal() else []
+    names = roles.given_names(item)
     table = open_table(source, Hints(encoding, names=names), may_be_empty=True)
     if item is None and not table.has_header and len(table.columns) > 1:
         item = 2  # as in a log

@@ -90,7 +90,7 @@ def _only_member(name: str, archive: zipfile.ZipFile) -> str:
 
 
 def _json(name: str, content: Content, path: Path | None, is_array: bool) -> Table:
-    """Plain values are read as text, since a later row may hold "A7" or 4.5 where the first held 7."""
+    """In JSON Lines, plain values are read as text: a later row may hold "A7" where the first held 7."""
 
     def as_text(schema: pl.Schema) -> dict[str, pl.DataType]:
         limits.check_columns(name, len(schema))

@@ -13,22 +13,22 @@ from penchant.options import checked
 Kind = Literal["number", "category", "labels", "text", "embedding", "filter"]
 """A "filter" column stays in the table, and no model learns from it."""
 
-_NO_FEATURE = re.compile(r".*(stock|stocklevel|available|availability|inventory|url|link|image|picture)|.+id")
+_NO_FEATURE = re.compile(r".*(stock|stocklevel|available|availability|inventory|url|link|image|picture)")
+_ENDS_LIKE_ID = re.compile(r"(?i:pa|liqu|sol|hybr|val|gr|ac|andro|flu|rap)id$")
 _SAMPLE = 5_000
 
 
 def _inferred(column: pl.Series) -> Kind:
     cells = [cell for cell in column.slice(0, _SAMPLE).to_list() if cell is not None]
-    is_key = plain(column.name).endswith("id") and len({str(cell) for cell in cells}) > len(cells) / 2
-    if column.null_count() == len(column) or (
-        _NO_FEATURE.fullmatch(plain(column.name)) and (is_key or not plain(column.name).endswith("id"))
-    ):
+    is_id = plain(column.name).endswith("id") and not _ENDS_LIKE_ID.search(column.name)
+    is_key = is_id and len({str(cell) for cell in cells}) > len(cells) / 2
+    if column.null_count() == len(column) or is_key or _NO_FEATURE.fullmatch(plain(column.name)):
         return "filter"
     if isinstance(column.dtype, pl.List | pl.Array):
         if column.dtype.inner.is_float():
             return "embedding" if len({len(cell) for cell in cells if cell}) == 1 else "filter"
         return "filter" if column.dtype.inner.is_nested() else "labels"
-    if column.dtype == pl.Boolean or plain(column.name).endswith("id"):
+    if column.dtype == pl.Boolean or is_id:
         return "category"
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return "number"

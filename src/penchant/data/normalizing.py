@@ -1,7 +1,6 @@
 """Normalising ratings: learnt on training data, applied to any data, and reversible."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -13,20 +12,20 @@ from penchant.data.ids import Ids
 from penchant.data.objects import as_frame
 from penchant.data.table import reading
 from penchant.errors import PenchantError
-from penchant.files import PathLike, write_bytes
+from penchant.files import PathLike, as_path, write_bytes
 from penchant.options import checked
 
 if TYPE_CHECKING:
     from penchant.data.dataset import Dataset
 
-Kind = Literal["mean", "minmax"]
+Normalization = Literal["mean", "minmax"]
 
 
 @dataclass(frozen=True, repr=False)
 class Normalizer:
     """normalised = (rating − shift) / spread, where a listed user has a shift of their own."""
 
-    kind: Kind
+    kind: Normalization
     shift: float
     spread: float
     user_ids: list[int | str]
@@ -36,10 +35,10 @@ class Normalizer:
         return f"<Normalizer: {self.kind}>"
 
     @classmethod
-    def fit(cls, data: "Dataset", kind: Kind) -> "Normalizer":
+    def fit(cls, data: "Dataset", kind: Normalization) -> "Normalizer":
         """Learn each user's mean, with the overall mean for other users; or the ends of the scale."""
         ratings = _ratings(data)
-        if checked("normalize", kind, Kind) == "minmax":
+        if checked("normalize", kind, Normalization) == "minmax":
             return cls(kind, float(ratings.min()), float(np.ptp(ratings)) or 1.0, [], [])
         counts, sums = (np.bincount(data.log.users, weights, data.n_users) for weights in (None, ratings))
         means = sums[counts > 0] / counts[counts > 0]
@@ -77,7 +76,8 @@ class Normalizer:
                 pl.Series(name, self._restored(rated[name].to_numpy(), shifts)) for name in names
             )
         ratings = self._restored(_ratings(rated), self._shifts(rated.user_ids)[rated.log.users])
-        return replace(rated, log=replace(rated.log, ratings=ratings), liked=None, normalizer=None)
+        liked = None if self.kind == "mean" or rated.liked is None else rated.liked * self.spread + self.shift
+        return replace(rated, log=replace(rated.log, ratings=ratings), liked=liked, normalizer=None)
 
     def _restored(self, values: NDArray[Any], shifts: NDArray[np.float64]) -> NDArray[np.float32]:
         """Rounded to float32's digits, so that 4 comes back as 4 and not as 3.9999998."""
@@ -96,7 +96,7 @@ class Normalizer:
     def load(cls, path: PathLike) -> "Normalizer":
         try:
             with reading(str(path)):
-                loaded = msgspec.json.decode(Path(path).read_bytes(), type=cls)
+                loaded = msgspec.json.decode(as_path(path).read_bytes(), type=cls)
             if (
                 len(loaded.user_ids) != len(loaded.user_shifts)
                 or not loaded.spread

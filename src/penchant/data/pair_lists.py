@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from penchant.data import roles
 from penchant.data.dataset import Dataset
 from penchant.data.fetching import fetch
-from penchant.data.formulas import unguarded
+from penchant.data.guarding import unguarded
 from penchant.data.ids import IdList
 from penchant.data.layout import Hints, is_header
 from penchant.data.roles import Column
@@ -42,7 +42,7 @@ def read_pairs(
         if are_columns or not all(isinstance(pair, list | tuple) and len(pair) >= 2 for pair in pairs):
             raise PenchantError("Give pairs as [(user, item), ...], or as a table with those columns.")
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs], None
-    names = [name for name in (user, item) if isinstance(name, str) and not name.isdecimal()]
+    names = roles.given_names(user, item)
     table = open_table(pairs, Hints(encoding, names=names), may_be_empty=True)
     asked = {"user": user, "item": item}
     if timed:  # with no header, the time comes after the rating

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.data import pairs
 from penchant.data.dataset import Dataset
-from penchant.data.normalizing import Kind, Normalizer
+from penchant.data.normalizing import Normalization, Normalizer
 from penchant.data.reading import as_dataset
 from penchant.data.sparse import count_each
 from penchant.errors import PenchantError
@@ -22,7 +22,7 @@ def prepare(
     min_user: int = 1,
     min_item: int = 1,
     one_pass: bool = False,
-    normalize: Kind | Normalizer | None = None,
+    normalize: Normalization | Normalizer | None = None,
 ) -> Dataset:
     """A data set without its rare users and items, and with its ratings normalised.
 

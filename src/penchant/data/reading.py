@@ -98,11 +98,7 @@ def read(
     if is_sparse_matrix(source) and rating:
         rating = 3
     asked = {"user": user, "item": item, "rating": rating, "weight": weight, "time": time}
-    names = [
-        name
-        for name in (*asked.values(), *behaviour.names())
-        if isinstance(name, str) and not name.isdecimal()
-    ]
+    names = roles.given_names(*asked.values(), *behaviour.names())
     hints = Hints(
         checked("encoding", encoding, str | None),
         checked("header", header, bool | None),

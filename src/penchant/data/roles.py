@@ -71,6 +71,11 @@ def is_item_attribute(name: str) -> bool:
     return bool(re.fullmatch(_ATTRIBUTE, plain(name)))
 
 
+def given_names(*columns: Column) -> list[str]:
+    """Those that are names, and not positions."""
+    return [name for name in columns if isinstance(name, str) and not name.isdecimal()]
+
+
 def title_column(columns: Iterable[str]) -> str | None:
     """The column that best names an item to a person."""
     titles = [name for name in columns if re.fullmatch(_TITLE, plain(name))]

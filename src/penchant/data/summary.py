@@ -1,7 +1,7 @@
 """What `summary()` and `penchant inspect` say about a data set."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import msgspec
@@ -24,7 +24,9 @@ class Summary(Profile):
     user_columns: Mapping[str, str]
 
     def to_dict(self) -> dict[str, Any]:
-        return msgspec.json.decode(msgspec.json.encode(asdict(self)))
+        plain = asdict(replace(self, account=replace(self.account, journaled=None)))
+        del plain["account"]["journaled"]
+        return msgspec.json.decode(msgspec.json.encode(plain))
 
     def __repr__(self) -> str:
         account = self.account

@@ -78,8 +78,8 @@ class Times:
     read_as: str = ""
 
 
-def as_datetimes(times: NDArray[np.int64], name: str = "timestamp") -> pl.Series:
-    return pl.Series(name, times).cast(pl.Datetime("ns"))
+def as_datetimes(times: NDArray[np.int64]) -> pl.Series:
+    return pl.Series("timestamp", times).cast(pl.Datetime("ns"))
 
 
 def parse_times(

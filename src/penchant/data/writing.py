@@ -9,7 +9,7 @@ from typing import IO, Any, Literal
 import polars as pl
 
 from penchant.data.dataset import Dataset
-from penchant.data.formulas import guarded
+from penchant.data.guarding import guarded
 from penchant.data.objects import as_frame
 from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError

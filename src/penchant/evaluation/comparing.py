@@ -24,25 +24,12 @@ from penchant.evaluation.split import Split
 from penchant.evaluation.trade_offs import Turned
 from penchant.evaluation.training import Training
 from penchant.evaluation.truth import Truth
-from penchant.fitting import MOST_OPERATIONS, fit_model, obstacle, suits
+from penchant.fitting import MOST_OPERATIONS, fit_model, is_suited, obstacle
 from penchant.models import REGISTRY, Blend, Model, ModelLike, Popular, as_model
 from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
 from penchant.recommender import Recommender
 
-_MEASURES_OF_ACCURACY = {
-    "ndcg",
-    "dcg",
-    "recall",
-    "precision",
-    "f1",
-    "map",
-    "mrr",
-    "hit_rate",
-    "rmse",
-    "mae",
-    *definitions.VARIANTS,
-}
 _WARM_UP_ROWS = 300
 
 
@@ -161,7 +148,7 @@ def _ranking_key(metric: str, measures: Measures, truths: Sequence[Truth]) -> st
     for truth in truths:  # refuse before any fit, if this metric or the lists cannot be measured
         has_ratings = bool(truth.test.scale and truth.training and truth.training.histories.scale)
         replace(measures, asked=("ndcg", name)).names(truth, has_lists=True, has_predictions=has_ratings)
-    if name not in _MEASURES_OF_ACCURACY:
+    if definitions.METRICS[name].kind not in ("accuracy", "error"):
         raise PenchantError(
             f"Models are ranked by a measure of accuracy, such as ndcg, recall or rmse, and not by {name}."
         )
@@ -228,14 +215,14 @@ def _contenders(
         if reason := obstacle(model, train):
             if models is not None:
                 raise PenchantError(reason)
-            if suits(model, train, repeats):
+            if is_suited(model, train, repeats):
                 notes.append(f"Left out {label}: {reason}")
         elif models is None and model.operations(train.histories) > MOST_OPERATIONS:
             notes.append(
                 f"Left out {label}, which would take minutes or more on data of this "
                 "size. Name it to include it."
             )
-        elif models is not None or suits(model, train, repeats):
+        elif models is not None or is_suited(model, train, repeats):
             contenders[label] = model
             if model.lists_only_repeats and repeats == "exclude":
                 notes.append(

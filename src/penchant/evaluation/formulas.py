@@ -31,9 +31,15 @@ def look_up(listed: Listed, matrix: SparseRows, rows: NDArray[np.int32] | None =
     )
 
     def fill(start: int, stop: int) -> None:
-        arrays = (matrix.row_start, matrix.columns, matrix.values)
         take_once(
-            start, stop, flat, listed.shape[1], rows, *arrays, found.reshape(-1), np.zeros(size, np.float32)
+            start,
+            stop,
+            flat,
+            listed.shape[1],
+            rows,
+            *matrix.arrays,
+            found.reshape(-1),
+            np.zeros(size, np.float32),
         )
 
     parallel.run(fill, parallel.spans(len(listed), _LISTS_PER_CHUNK))
@@ -166,10 +172,9 @@ def diversity(listed: Listed, k: int, vectors: SparseRows) -> PerUser:
     overlaps = np.zeros(cut.shape)
 
     def fill(start: int, stop: int) -> None:
-        arrays = (vectors.row_start, vectors.columns, vectors.values)
         scratch = np.zeros(vectors.n_columns, np.float32)
         overlap_with_earlier(
-            start, stop, cut.reshape(-1), cut.shape[1], *arrays, overlaps.reshape(-1), scratch
+            start, stop, cut.reshape(-1), cut.shape[1], *vectors.arrays, overlaps.reshape(-1), scratch
         )
 
     parallel.run(fill, parallel.spans(len(cut), 256))

@@ -162,9 +162,10 @@ def diversity(recommended: Items, features: Mapping[Any, Collection[Any]], k: in
     """`features` gives each item a vector of numbers, or a collection of labels such as genres."""
     batch, by_text = _Batch([recommended], k), {str(item): value for item, value in features.items()}
     column_of: dict[Any, int] = {}
-    rows = []
+    rows: list[dict[int, Any]] = []
     for item in batch.index_of:
         described = by_text.get(item, ())
+        described = described.split("|") if isinstance(described, str) else described
         is_vector = not isinstance(described, set | frozenset) and not any(
             isinstance(one, str) for one in described
         )

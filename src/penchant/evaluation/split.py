@@ -2,7 +2,7 @@
 
 Every row goes whole into one part. A part holds only its own users, and only its own items besides those
 of the item table, so nothing about the test part reaches a model. A seed fixes the result, whatever the
-order of the rows.
+order of the rows, except that ties go by position.
 """
 
 import re
@@ -68,6 +68,8 @@ def by_time(data: Any, test: float | str | date | timedelta = 0.2) -> Split:
 @public
 def rolling(data: Any, k: int = 3, test: float | str | date | timedelta = 0.1) -> list[Split]:
     """`k` splits by time, the latest first. Each splits the training part of the one before."""
+    if k != 1 and _is_date(test):
+        raise PenchantError("A date gives one split. For several, give a share, or a length such as 30d.")
     splits = [by_time(data, test)]
     for _ in range(checked("k", k, Annotated[int, Meta(ge=1, le=100)]) - 1):
         splits.append(by_time(splits[-1].train, test))
@@ -187,14 +189,21 @@ def times_of(data: Dataset) -> NDArray[np.int64]:
     return data.log.times
 
 
-def _start_of_test(times: NDArray[np.int64], test: float | str | date | timedelta) -> int:
-    if isinstance(test, timedelta) or (
-        isinstance(test, str) and re.fullmatch(r"\s*[\d.]+\s*[a-zA-Z]+\s*", test)
-    ):
+def _is_length(test: object) -> bool:
+    return isinstance(test, timedelta) or (
+        isinstance(test, str) and bool(re.fullmatch(r"\s*[\d.]+\s*[a-zA-Z]+\s*", test))
+    )
+
+
+def _is_date(test: object) -> bool:
+    is_text = isinstance(test, str) and not re.fullmatch(r"\s*[-+]?\d{0,7}(\.\d*)?\s*", test)
+    return isinstance(test, date) or (is_text and not _is_length(test))
+
+
+def _start_of_test(times: NDArray[np.int64], test: Any) -> int:
+    if _is_length(test):
         return max(int(times.max()) - nanoseconds(test, "test") + 1, int(times.min()))
-    if isinstance(test, date) or (
-        isinstance(test, str) and not re.fullmatch(r"\s*[-+]?\d{0,7}(\.\d*)?\s*", test)
-    ):
+    if _is_date(test):
         try:
             return int(parse_times(pl.Series("test", [test]), np.ones(1, bool), lambda _: "").nanoseconds[0])
         except (PenchantError, TypeError):

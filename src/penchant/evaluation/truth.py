@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from penchant.data.dataset import Dataset
 from penchant.data.histories import Scale
 from penchant.data.ids import Ids
-from penchant.data.sparse import SparseRows
+from penchant.data.sparse import SparseRows, count_each
 from penchant.errors import counted
 from penchant.evaluation.formulas import Listed
 from penchant.evaluation.list_tables import ListTable
@@ -75,9 +75,9 @@ class Truth:
                     f"training (repeats: {repeats})."
                 )
             relevant, is_repeat = relevant.where(possible), is_repeat[possible]
-        counts = relevant.row_counts > 0
-        relevant = replace(relevant, row_start=relevant.row_start[np.append(True, counts)])
-        user_ids = Ids(test.user_ids.filter(counts))
+        has_any = relevant.row_counts > 0
+        relevant = replace(relevant, row_start=relevant.row_start[np.append(True, has_any)])
+        user_ids = Ids(test.user_ids.filter(has_any))
         return cls(
             test,
             training,
@@ -86,7 +86,7 @@ class Truth:
             graded,
             user_ids,
             numbers,
-            rows[counts],
+            rows[has_any],
             relevant,
             is_repeat,
             tuple(notes),
@@ -137,9 +137,9 @@ class Truth:
             part if wanted.all() else part[wanted] for part in (rows, lists.places, lists.items)
         )
         listed = np.full((len(self), int(places.max(initial=0)) + 1), -1, np.int32)
-        listed.put(
-            rows * np.int64(listed.shape[1]) + places, _numbered(found, self.relevant.n_columns).take(items)
-        )
+        unknown = (found < 0) & (count_each(items, len(found)) > 0)  # `item_ids` may hold ids that no row has
+        found[unknown] = self.relevant.n_columns + np.arange(np.count_nonzero(unknown))
+        listed.put(rows * np.int64(listed.shape[1]) + places, found.take(items))
         return listed
 
     def ids_of(self, numbers: NDArray[np.int32]) -> pl.Series:

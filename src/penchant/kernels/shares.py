@@ -1,7 +1,7 @@
 """What each entry of a history adds to the scores of the listed items.
 
-Each kernel fills `amounts`, with a row for each entry and a padded column for each place of its query's list.
-`listed` is queries × places, where −1 is a place to skip.
+Each `through_` kernel fills `amounts`, with a row for each entry and a padded column for each place of its
+query's list. `listed` is queries × places, where −1 is a place to skip.
 """
 
 import math

@@ -128,7 +128,7 @@ def top_of_products(
     for each factor. `ceilings[p]` is the largest norm and the largest offset from panel p on, so the
     sweep ends once no later item can beat a list's last. The rows `hidden_rows[q]` of the hidden matrix
     hold items that q may not have. `items` is flat, queries × k. The last three are scratch:
-    `blocked` (one for each item), `heaps` (TILE × (k + 1)) and `sums` (TILE + 1 × PANEL).
+    `blocked` (one for each item), `heaps` (TILE × (k + 1)) and `sums` ((TILE + 1) × PANEL).
     """
     k = scores.shape[1]
     tile = TILE * k  # heaps[tile + slot] is the query in that slot, and sums[TILE, slot] its norm

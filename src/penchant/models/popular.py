@@ -5,6 +5,7 @@
     by="ranking"  0.5 × its mean rating + 0.3 × the user's mean + 0.2 × ln(1 + its number of ratings)
 
 With a `half_life`, each like or rating counts 2^(−age / half_life), which makes the list trending.
+Mean ratings stay unweighted.
 """
 
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import numpy as np
 from msgspec import Meta
 
 from penchant.data.histories import Histories
+from penchant.errors import PenchantError
 from penchant.models.base import Fitted, Model, Queries
 from penchant.models.evidence import Evidence, HalfLife, Recency
 from penchant.models.given import Given
@@ -43,6 +45,11 @@ class Popular(Model):
     user_weight: Annotated[
         float | None, Meta(description="Of the user's mean rating: 0 in blend, 0.3 in ranking.")
     ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.by == "likes" and {self.count_weight, self.mean_weight, self.user_weight} != {None}:
+            raise PenchantError("count_weight, mean_weight and user_weight need by=blend or by=ranking.")
 
     @property
     def needs_ratings(self) -> bool:

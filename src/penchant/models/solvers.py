@@ -103,7 +103,7 @@ def _error(ratings: SparseRows, own: Side, other: Side, gradient: Side | None) -
         parallel.run(
             error_gradient,
             parallel.row_spans(ratings.row_start),
-            *(ratings.row_start, ratings.columns, ratings.values),
+            *ratings.arrays,
             *(own.factors, own.biases, other.factors, other.biases, gradient.factors, gradient.biases),
         )
     )

@@ -6,6 +6,7 @@ depends on no version of Faiss, and a vector that an update changed is never sta
 """
 
 import functools
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,10 +32,13 @@ _NARROW = 0.1  # of the catalogue; past such a filter, too little of each group 
 _QUERIES_PER_CHUNK = 256
 
 
+@functools.cache
 def _faiss() -> Any:
     extras.require("ann")
     import faiss
 
+    if "PENCHANT_THREADS" in os.environ:
+        faiss.omp_set_num_threads(parallel.thread_count())
     return faiss
 
 

@@ -133,6 +133,7 @@ class Ranker:
         has_it = np.zeros(len(events), bool)
         has_it[owners] = True
         eligible = np.ones_like(has_it) if repeats == "allow" else has_it == (repeats == "only")
+        eligible &= (events.row_counts > 0) | self.model.reads_user_features  # nothing else is known of them
         users = np.flatnonzero(eligible if allowed is None else eligible & allowed).astype(np.int32)
 
         everyone = self.fitted.score(Queries(self.histories, users, stored=True))
@@ -142,7 +143,9 @@ class Ranker:
         lists.add_best_of(self.model.source, candidates)
         if not lists.full:
             passed_over = np.setdiff1d(owners, owners[self.histories.event_likes()[entries] > 0])
-            rest = candidates.where(np.isnan(scores) & ~np.isin(users, passed_over))
+            rest = candidates.where(
+                np.isnan(scores) & ~np.isin(users, passed_over) & (events.row_counts[users] > 0)
+            )
             lists.add_best_of(
                 "fallback:active", rest.with_values(events.row_counts[rest.columns] / len(events.columns))
             )

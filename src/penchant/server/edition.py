@@ -141,9 +141,10 @@ def warmed(derived: Derived, fully: bool = False) -> Derived:
     recommender, item = Recommender(derived), derived.item_ids.values.head(1)
     recommender.recommend(derived.user_ids.values.head(1))
     recommender.recommend(history=item)
+    if fully or recommender.index:
+        recommender.similar(item)
     if fully:
         recommender.recommend(history=item, diversity=0.5, novelty=0.5, explore=0.5, explain=True)
-        recommender.similar(item)
         recommender.rank(None, item, history=item)
         recommender.predict([(user, item[0]) for user in derived.user_ids.values.head(1)])
     return derived

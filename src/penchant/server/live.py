@@ -4,13 +4,12 @@ import asyncio
 import contextlib
 import logging
 import multiprocessing
-import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from penchant.data.account import Position
-from penchant.errors import PenchantError
 from penchant.journal import Entry, Journal, StoreError
 from penchant.server import model_files
 from penchant.server.edition import Edition, warmed
@@ -18,7 +17,7 @@ from penchant.server.monitoring import Metrics
 from penchant.server.settings import Settings
 
 _TICK_SECONDS = 0.25
-_READ_PATIENCE = 1.0
+_READ_PATIENCE = 3.0
 _WRITE_PATIENCE = 15.0
 _FEW_ENTRIES = 200
 
@@ -80,22 +79,24 @@ class Live:
         self.store_error = error
         self._metrics.store_up.set(error is None)
 
+    async def _asked(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        answer = asyncio.get_running_loop().run_in_executor(self._watcher, question, *arguments)
+        return await asyncio.wait_for(answer, _READ_PATIENCE)
+
     async def _read_on(self) -> None:
-        edition, journal, loop = self.edition, self._journal, asyncio.get_running_loop()
-        if journal.is_local:
-            head = Position(*journal.head())
-        else:
-            head = Position(
-                *await asyncio.wait_for(loop.run_in_executor(self._watcher, journal.head), _READ_PATIENCE)
-            )
+        edition, journal = self.edition, self._journal
+        head = Position(*(journal.head() if journal.is_local else await self._asked(journal.head)))
         if head.shared_with(edition.position) != edition.position.number:
             log.warning("The store was replaced, or restored from a backup. Reading it again.")
             self.edition = await asyncio.to_thread(self._open, edition.version)
         elif head != edition.position:
             pages = journal.entries(edition.position.number, head.number)
             is_quick = journal.is_local and head.number - edition.position.number < _FEW_ENTRIES
-            reading = None if is_quick else loop.run_in_executor(self._watcher, list, pages)
-            entries = [entry for page in (await reading if reading else pages) for entry in page]
+            entries: list[Entry] = []
+            while (
+                page := next(pages, None) if is_quick else await self._asked(next, pages, None)
+            ) is not None:
+                entries += page
             if changes := [entry for entry in entries if entry.kind == "item"]:
                 try:
                     edition.use(await asyncio.to_thread(edition.with_items, changes))
@@ -119,7 +120,9 @@ class Live:
         while group := [(entries, done) for entries, done in self._waiting if not done.done()]:
             self._waiting = []
             batches = [entries for entries, _ in group]
-            commit = asyncio.get_running_loop().run_in_executor(self._writer, self._journal.append, batches)
+            commit = asyncio.get_running_loop().run_in_executor(
+                self._writer, self._journal.append, batches, self.edition.position.number
+            )
             await asyncio.wait([commit])
             if not (error := commit.exception()) and self.store_error:
                 await self._catch_up()
@@ -134,7 +137,7 @@ class Live:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if parent is not None and not parent.is_alive():
-                os.kill(os.getpid(), signal.SIGTERM)
+                signal.raise_signal(signal.SIGTERM)
             await self._catch_up()
             version = model_files.version_of(self._settings.model)
             if version == last != self._seen and self.store_error is None:
@@ -147,8 +150,12 @@ class Live:
         except StoreError:
             return
         except Exception as error:
-            self.model_error = str(error) if isinstance(error, PenchantError) else repr(error)
+            before, self.model_error = self.model_error, str(error) or repr(error)
+            may_pass = isinstance(error.__cause__, OSError)  # such as a full disk, so it is tried again
+            if may_pass and before == self.model_error:
+                return
             log.error("The old model goes on serving. %s", self.model_error)
+            version = self._seen if may_pass else version
         else:
             async with self._turn:
                 self.edition, self.model_error = edition, None

@@ -51,4 +51,8 @@ def last_good_version(settings: Settings) -> str:
 
 
 def _copies(settings: Settings) -> list[Path]:
-    return sorted(settings.scratch.glob("*.penchant"), key=lambda path: path.stat().st_mtime_ns)
+    dated = []
+    for path in settings.scratch.glob("*.penchant"):
+        with contextlib.suppress(FileNotFoundError):  # another worker has just removed it
+            dated.append((path.stat().st_mtime_ns, path))
+    return [path for _, path in sorted(dated)]

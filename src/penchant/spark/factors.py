@@ -18,6 +18,7 @@ from penchant.data.attributes import aligned
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.reading import read
+from penchant.data.roles import ROLES
 from penchant.data.sparse import Size, SparseRows
 from penchant.errors import PenchantError, byte_size, no_such, quoted
 from penchant.files import PathLike
@@ -38,18 +39,17 @@ from penchant.store.model_file import Contents
 
 _MOST_ITEM_CELLS = 500_000_000
 _TABLES = ("items", "table_encoding", "item_features")
-READING: tuple[str, ...] = (
-    "user",
-    "item",
-    "rating",
-    "weight",
-    "time",
+READING = (
+    *ROLES,
     "day_first",
     "time_format",
     "decimal",
     "liked",
+    "prefer",
+    "event",
+    "event_weights",
+    *_TABLES,
 )
-READING += ("prefer", "event", "event_weights", *_TABLES)
 
 
 def fit(
@@ -79,7 +79,7 @@ def fit(
     for name in reading.keys() - set(READING):
         raise no_such("option", name, ("repeats", "seed", "partitions", *READING), owner="spark.fit")
     tables = {name: reading.pop(name, None) for name in _TABLES}
-    described = None if tables["items"] is None else read(None, **tables)
+    described = None if tables["items"] is None else read(None, item=reading.get("item"), **tables)
     raw, survey = blocks_of(log, checked("partitions", partitions, Count | None), reading)
     if chosen.needs_ratings and survey.scale is None:
         raise PenchantError("mf needs ratings, and the data has none. Name their column, or fit ials.")

@@ -103,6 +103,20 @@ def _sample(values: np.ndarray) -> np.ndarray:
     return np.append(values[:: len(values) // _SAMPLE + 1], [values.min(), values.max()])
 
 
+def _block(frame: Any, options: Mapping[str, Any]) -> Block:
+    try:
+        data = read(frame, **options)
+        return Block(data.log.user_ids, data.log.item_ids, data.histories)
+    except NoRowsError:
+        if options.get("prefer") is None:
+            raise
+    seen = _block(
+        frame, {**options, "prefer": None}
+    )  # nobody here meets the rule, and their rows still count
+    events = seen.histories.events
+    return replace(seen, histories=replace(seen.histories, events=events.with_values(events.values * 0)))
+
+
 def blocks_of(
     log: DataFrame, partitions: int | None, reading: Mapping[str, Any]
 ) -> "tuple[RDD[Block], Survey]":
@@ -124,19 +138,23 @@ def blocks_of(
             return
         try:
             with collected_warnings():
-                data = read(pl.from_arrow(pa.Table.from_batches(rows)), **options)
-            block = Block(data.log.user_ids, data.log.item_ids, data.histories)
+                block = _block(pl.from_arrow(pa.Table.from_batches(rows)), options)
         except NoRowsError:
             return
         except PenchantError as error:  # as a value, it reaches the caller without Spark's retries
             block = str(error)
         yield pa.record_batch({"block": pa.array([pickle.dumps(block, 5)], pa.binary())})
 
-    user = column(found["user"])
-    key = functions.trim(user) if isinstance(log.schema[found["user"]].dataType, types.StringType) else user
+    for name in (found["user"], found["item"]):  # what a column's other cells would decide on one machine
+        if isinstance(log.schema[name].dataType, types.StringType):
+            log = log.withColumn(
+                name, functions.regexp_replace(functions.trim(column(name)), r"^(\d+)\.0$", "$1")
+            )
     cores = log.sparkSession.sparkContext.defaultParallelism
     partitions = partitions or max(cores, log.count() // _ROWS_PER_PARTITION + 1)
-    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *used]))).repartition(partitions, key)
+    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *used]))).repartition(
+        partitions, column(found["user"])
+    )
     blocks = wanted.mapInArrow(pack, "block binary").rdd.map(lambda row: pickle.loads(row[0]))
     blocks.persist(StorageLevel.MEMORY_AND_DISK)
 
@@ -148,6 +166,8 @@ def blocks_of(
     survey = blocks.map(lambda block: block if isinstance(block, str) else Survey.of(block)).treeAggregate(
         None, add, add
     )
+    if isinstance(survey, Survey) and not len(survey.values):
+        survey = "No row counts as a like. Check the weights, and any rule."
     if not isinstance(survey, Survey):
         blocks.unpersist()
         raise PenchantError(survey or f"The DataFrame has no usable rows. Check the columns {found}.")

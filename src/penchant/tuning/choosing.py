@@ -11,7 +11,7 @@ import numpy as np
 from penchant import progress
 from penchant.data.dataset import Dataset
 from penchant.errors import PenchantError, listed
-from penchant.fitting import Prepared, suits
+from penchant.fitting import Prepared, is_suited
 from penchant.models import REGISTRY, Blend, Model, Popular, as_model
 from penchant.models.evidence import RankingModel
 from penchant.ranking.ranker import Repeats
@@ -58,8 +58,11 @@ class Choice:
                 family for family in families if family.base.starts_warm and not family.base.uses_features
             ]
         chosen = self._ranking(families, clock, blends=True)
-        if chosen is None:
+        if chosen is None and not self._said:
             return self._fitted(rater or as_model("ials" if len(self.data) else "content"))
+        if chosen is None:
+            chosen = as_model("ials")
+            self._said.append("There are too few users to compare lists on, so those come from ials.")
         if rater is None:
             return self._fitted(chosen)
         self._said.reverse()  # the lists come first
@@ -82,7 +85,7 @@ class Choice:
         families = [
             Family(model, [model])
             for model in sorted(models, key=lambda model: turns[model] or 0)
-            if turns[model] is not None and suits(model, self.data, self.repeats)
+            if turns[model] is not None and is_suited(model, self.data, self.repeats)
         ]
         if self.data.log.times is not None:
             for family in families:
@@ -177,15 +180,18 @@ class Choice:
                     f"{share:.0%} of the events repeat an earlier one. If lists may hold what a user "
                     "already had, fit with --repeats allow (repeats= in Python)."
                 )
+        with _watched() as is_own_display:
+            for line in self._said * is_own_display:
+                progress.note(line)
         contents = Prepared.for_model(self.data, model, self.seed).contents(model, self.repeats)
         board = verdict.leaderboard(self._tried) if self._tried else None
         return Recommender(replace(contents, leaderboard=board, verdict="\n".join(self._said)))
 
 
 @contextmanager
-def _watched() -> Iterator[None]:
-    """A program on a terminal sees the leaderboard too."""
+def _watched() -> Iterator[bool]:
+    """A program on a terminal sees the leaderboard too. Yields whether this display is the only one."""
     with ExitStack() as stack:
-        if not progress.is_watched() and sys.stderr is not None and sys.stderr.isatty():
+        if is_own := not progress.is_watched() and sys.stderr is not None and sys.stderr.isatty():
             stack.enter_context(progress.shown_on(Terminal()))
-        yield
+        yield is_own
