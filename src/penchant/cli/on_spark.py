@@ -15,6 +15,7 @@ from penchant.errors import PenchantError
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from penchant import Recommender
     from penchant.models import Model
 
 
@@ -79,7 +80,7 @@ def fit(
     progress.note(f"Fitted {model.name} on Spark, and saved it as {output}.")
 
 
-def recommend(master: str, model: Path, k: int, output: Path | None, **options: Any) -> None:
+def recommend(master: str, model: "Recommender", k: int, output: Path | None, **options: Any) -> None:
     if output is None or output.suffix.lower() != ".parquet":
         raise PenchantError(
             "--spark writes a folder of Parquet files. Name a new one, as in -o lists.parquet."

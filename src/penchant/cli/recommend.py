@@ -58,7 +58,7 @@ def recommend(
     options |= {"repeats": repeats, "explore": explore, "seed": seed, "explain": explain}
     options["columns"] = arguments.shown_columns(columns, recommender.items)
     if spark is not None:
-        on_spark.recommend(spark, model, k, output.output, **options)
+        on_spark.recommend(spark, recommender, k, output.output, **options)
         return
     options["history"] = arguments.parsed_history(history, recommender.items)
     output.write(

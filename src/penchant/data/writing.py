@@ -90,7 +90,7 @@ def write_text(batches: Iterable[pl.DataFrame], kind: TextFormat, out: IO[bytes]
             cells.columns = guarded(pl.Series(cells.columns), is_id=False).to_list()
             text = cells.write_csv(include_header=number == 0, separator="," if kind == "csv" else "\t")
         else:
-            text = pl.DataFrame([exact_in_json(column) for column in batch]).write_ndjson()
+            text = pl.DataFrame([_exact_in_json(column) for column in batch]).write_ndjson()
             if kind == "json" and text:
                 text = (",\n" if rows else "[\n") + text[:-1].replace("\n", ",\n")
         out.write(text.encode())
@@ -126,7 +126,7 @@ def _as_cells(column: pl.Series) -> pl.Series:
     return guarded(column, _is_id(column)) if column.dtype == pl.String else column
 
 
-def exact_in_json(column: pl.Series) -> pl.Series:
+def _exact_in_json(column: pl.Series) -> pl.Series:
     if (
         _is_id(column)
         and column.dtype.is_integer()

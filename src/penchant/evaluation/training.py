@@ -64,4 +64,4 @@ class Training:
         lists = ranker.recommend(
             Queries(self.histories, rows, stored=True), min(k, self.items.height), None, repeats
         )
-        return np.where(lists.filled(), lists.items, np.int32(-1))
+        return lists.padded()

@@ -43,7 +43,7 @@ from penchant.options import Count, NonNegative
 
 _STEPS = 2
 # The other side will move the same way next, so going half as far again halves the iterations needed.
-_OVERSHOOT = 1.5
+OVERSHOOT = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +142,7 @@ def schedule(label: str, iterations: int) -> Iterator[tuple[int, float, float]]:
     The last users' step does not, so that a stored vector is what its history would fold in to.
     """
     for iteration in progress.steps(label, iterations):
-        overshoot = _OVERSHOOT if iteration > 0 else 1.0
+        overshoot = OVERSHOOT if iteration > 0 else 1.0
         yield _STEPS, overshoot, overshoot if iteration < iterations - 1 else 1.0
 
 

@@ -19,6 +19,8 @@ from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating
 from penchant.models.alternating import Matrix, Terms
 
+RATING_TERMS = Terms(weight=1.0, target_slope=1.0)
+
 _ALS_STEPS = 3
 _START_SPREAD = 0.05
 _RATINGS_PER_CELL = 15_000
@@ -126,7 +128,7 @@ def solve_side(
         ratings = ratings.with_values(ratings.values - other.biases.take(ratings.columns, mode="clip"))
         diagonal, spread = np.append(diagonal, penalty.damping), np.append(spread, 1)
     alternating.solve(
-        *(ratings, other.factors, own.factors, Terms(weight=1.0, target_slope=1.0)),
+        *(ratings, other.factors, own.factors, RATING_TERMS),
         penalty.of_rows(ratings.row_counts),
         diagonal=diagonal,
         spread=spread,

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
+from penchant.data.durations import DAY
 from penchant.data.histories import Histories
 
 T = TypeVar("T")
-
-_DAY = 86_400e9
 
 
 class Sampler(Protocol):
@@ -40,7 +39,7 @@ class Space:
 
     def half_life(self, halvings: int = 6, per_halving: int = 1) -> float | None:
         """None, or in days the log's span halved up to so many times."""
-        if self.histories.times is None or not (days := self.histories.span / _DAY):
+        if self.histories.times is None or not (days := self.histories.span / DAY):
             return None
         shorter = [days * math.pow(2, -n / per_halving) for n in range(1, halvings * per_halving + 1)]
         return self.step("half_life", [None, None, *map(rounded, shorter)])

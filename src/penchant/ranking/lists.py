@@ -47,6 +47,10 @@ class Lists:
         """Which places, queries × k, hold an item."""
         return np.arange(self.k) < self.counts[:, None]
 
+    def padded(self) -> NDArray[np.int32]:
+        """The items, queries × k, with −1 in the empty places."""
+        return np.where(self.filled(), self.items, np.int32(-1))
+
     def as_rows(self, n_items: int) -> SparseRows:
         """A 1 for each listed item."""
         return SparseRows.from_places(self.items, self.scores, self.filled(), n_items).as_ones()

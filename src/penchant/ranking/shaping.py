@@ -219,7 +219,7 @@ class Shaper:
             ranked.append(Lists(count, each))
             ranked[-1].add_best("content", features.score(queries), seen, new)
         by_place = np.broadcast_to(np.linspace(1, _UNRANKED_RELEVANCE, each, dtype=np.float32), (count, each))
-        groups = [(np.where(lists.filled(), lists.items, -1), by_place) for lists in ranked]
+        groups = [(lists.padded(), by_place) for lists in ranked]
         unranked = np.tile(posterior.leaders(little_known, each), (count, 1))
         if len(choices := rng.permutation(np.flatnonzero(new).astype(np.int32))):
             window = rng.integers(len(choices), size=(count, 1)) + np.arange(min(each, len(choices)))

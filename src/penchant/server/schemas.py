@@ -4,6 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from penchant.options import Count, Seed
+from penchant.ranking.ranker import Repeats
+from penchant.ranking.shaping import Dial
+
 MOST_BYTES = 4_000_000
 MOST_K = 1_000
 MOST_HISTORY = 10_000
@@ -15,7 +19,6 @@ Text = Annotated[str, Meta(max_length=10_000)]
 Name = Annotated[str, Meta(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f]*$")]
 Id = Name | int
 Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
-Dial = Annotated[float, Meta(ge=0, le=1)]
 Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
 History = (
     Annotated[list[Id], Meta(max_length=MOST_HISTORY)]
@@ -50,8 +53,7 @@ class _Listing(Request, kw_only=True):
         list[Text] | Text | None, Meta(description="Conditions that must all hold, such as price<20.")
     ] = None
     max_per: Annotated[
-        dict[str, Annotated[int, Meta(ge=1)]] | None,
-        Meta(description="The most items that may share a value of each column."),
+        dict[str, Count] | None, Meta(description="The most items that may share a value of each column.")
     ] = None
     diversity: Annotated[Dial, Meta(description="How much the list avoids items that are alike.")] = 0
     novelty: Annotated[Dial, Meta(description="How much it avoids items that everybody is offered.")] = 0
@@ -61,14 +63,9 @@ class _Listing(Request, kw_only=True):
 class Recommend(_Listing, kw_only=True):
     user: User = None
     history: Basket = None
-    repeats: Annotated[
-        Literal["exclude", "allow", "only"] | None,
-        Meta(description="What to do with items that the user has."),
-    ] = None
+    repeats: Annotated[Repeats | None, Meta(description="What to do with items that the user has.")] = None
     explore: Annotated[Dial, Meta(description="The share of places that try little-known items.")] = 0
-    seed: Annotated[Annotated[int, Meta(ge=0)] | None, Meta(description="Makes exploration repeatable.")] = (
-        None
-    )
+    seed: Annotated[Seed | None, Meta(description="Makes exploration repeatable.")] = None
     explain: Annotated[bool, Meta(description="Add `because` and `reason` to each item.")] = False
 
 

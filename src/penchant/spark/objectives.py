@@ -17,7 +17,7 @@ from penchant.models import alternating, solvers
 from penchant.models.alternating import Matrix, Terms
 from penchant.models.evidence import Evidence
 from penchant.models.factors import FactorFit
-from penchant.models.implicit_als import ImplicitALS, ImplicitFit, known_vectors
+from penchant.models.implicit_als import OVERSHOOT, ImplicitALS, ImplicitFit, known_vectors
 from penchant.models.matrix_factorization import MatrixFactorization, RatingFit, side_vectors
 from penchant.models.shapes import Vectors
 from penchant.models.solvers import Side
@@ -37,7 +37,7 @@ class Implicit:
     """Every pair counts, so the users' Gram matrix is part of each item's system."""
 
     counts_all_pairs = True
-    overshoot = 1.5
+    overshoot = OVERSHOOT
 
     def __init__(self, model: ImplicitALS, evidence: Evidence, size: Size) -> None:
         self.width = self.factors = model.factors
@@ -62,7 +62,7 @@ class Implicit:
 class Explicit:
     counts_all_pairs = False
     overshoot = 1.0
-    terms = Terms(weight=1.0, target_slope=1.0)
+    terms = solvers.RATING_TERMS
 
     def __init__(self, model: MatrixFactorization, mean: float, unit: float, size: Size) -> None:
         self.factors, self.width, self._biases = model.factors, model.factors + model.biases, model.biases

@@ -111,11 +111,11 @@ def _stacked(matrices: Sequence[SparseRows]) -> SparseRows:
     )
 
 
-def _steps(weight: float, growth: float, is_first: bool) -> Iterator[tuple[float, float]]:
+def _steps(weight: float, growth: float) -> Iterator[tuple[float, float]]:
     if weight <= _FIRST_WEIGHTS[0]:
         yield from ((other, 0.0) for other in _FIRST_WEIGHTS if other != weight)
         yield from ((_FIRST_WEIGHTS[2], other) for other in (_GROWTH_STEPS[0], _GROWTH_STEPS[-1]))
-    elif not is_first:
+    else:
         yield from ((rounded(weight * factor), growth) for factor in _FACTORS)
         yield from ((weight, round(growth + step, 1)) for step in _GROWTH_STEPS)
 
@@ -129,7 +129,7 @@ def _climbed(candidates: Candidates) -> Mix:
         rest = candidates.total(mix, without=member)
         tried = (
             (candidates.merits(rest + candidates.part_of(member, *step)), step)
-            for step in _steps(*mix[member], member == 0)
+            for step in _steps(*mix[member])
         )
         return max(tried, key=lambda pair: pair[0].sum())
 

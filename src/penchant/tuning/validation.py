@@ -114,8 +114,7 @@ class Ratings(Part):
 
 
 def judged(lists: Lists, relevant: SparseRows, target: Target) -> PerUser:
-    listed = np.where(lists.filled(), lists.items, np.int32(-1))
-    return getattr(Judged.of(listed, relevant), target.name)(target.k)
+    return getattr(Judged.of(lists.padded(), relevant), target.name)(target.k)
 
 
 P = TypeVar("P", bound=Part, covariant=True)
