@@ -89,3 +89,12 @@ def all_scores(recommender):
 
 def sparse(matrix):
     return SparseRows.from_scipy(scipy.sparse.csr_array(matrix.astype(np.float32)))
+
+
+def random_trees(n_members, count=6):
+    """For `Blend`: trees that between them read every fact."""
+    rng = np.random.default_rng(0)
+    facts = np.resize(rng.permutation(n_members + 7), (count, 7))
+    return (
+        np.hstack([facts, rng.uniform(-0.5, 1, (count, 7)), rng.normal(0, 0.1, (count, 8))]).round(3).tolist()
+    )

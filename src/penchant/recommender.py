@@ -1,6 +1,7 @@
 """Ids in, lists out: the one engine behind the library, the command line and the server."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -99,7 +100,10 @@ class Recommender:
         return self.model.to_dict() | {"repeats": self.repeats}
 
     def save_recipe(self, path: PathLike) -> None:
-        write_bytes(path, f"{json.dumps(self.recipe, indent=2)}\n".encode())
+        """As JSON, with each list of numbers on one line."""
+        text = json.dumps(self.recipe, indent=2)
+        text = re.sub(r"(?<=\s)\[\n[-+\d\s.,e]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text)
+        write_bytes(path, f"{text}\n".encode())
 
     @property
     def index(self) -> dict[str, float] | None:

@@ -4,7 +4,7 @@ import pytest
 
 import penchant as pc
 from penchant.models import REGISTRY
-from tests.logs import described, random_log
+from tests.logs import described, random_log, random_trees
 
 MODELS = {name: model() for name, model in REGISTRY.items()} | {
     "popular-blend": pc.models.Popular(by="blend"),
@@ -14,6 +14,8 @@ MODELS = {name: model() for name, model in REGISTRY.items()} | {
     **{f"item-knn-{kind}": pc.models.ItemKNN(similarity=kind) for kind in ("pearson", "jaccard", "bm25")},
     **{f"user-knn-{kind}": pc.models.UserKNN(similarity=kind) for kind in ("pearson", "jaccard", "bm25")},
     "ials-scaled": pc.models.ImplicitALS(frequency_scaling=0.5),
+    "content-tilted": pc.models.ContentSimilarity(detail=0.3, rarity=1),
+    "blend-reranked": pc.models.Blend(trees=random_trees(2)),
 }
 ON_EVENTS = {name: model for name, model in MODELS.items() if not model.needs_ratings}
 PERSONAL = {

@@ -54,6 +54,23 @@ def test_content_similarity_is_the_cosine_with_the_sum_of_liked_items():
     np.testing.assert_allclose(all_scores(pc.fit(data, "content")), expected, atol=1e-5)
 
 
+def test_detail_and_rarity_tilt_the_cosine_of_lists_alone():
+    tags = np.random.default_rng(0).random((40, 12)) < np.linspace(0.1, 0.7, 12)
+    tags[:, 0] = True
+    items = {"item_id": range(500, 540), "tags": [[f"t{n}" for n in np.flatnonzero(row)] for row in tags]}
+    data = pc.read(random_log(30, 40).drop("rating"), items=pl.DataFrame(items))
+    idf = np.log(41 / (1 + tags.sum(axis=0))) + 1
+    units = tags * idf / np.linalg.norm(tags * idf, axis=1, keepdims=True)
+    profiles = data.matrix().toarray() @ units
+    tilt = np.outer(
+        (tags.sum(axis=1) / tags.sum(axis=1).mean()) ** 0.3, idf * tags.sum() / (tags @ idf).sum()
+    )
+    expected = profiles / np.linalg.norm(profiles, axis=1, keepdims=True) @ (units * tilt).T
+    rec = pc.fit(data, pc.models.ContentSimilarity(detail=0.3, rarity=1))
+    np.testing.assert_allclose(all_scores(rec), expected, atol=1e-5)
+    assert_frame_equal(rec.similar(500), pc.fit(data, "content").similar(500))
+
+
 def test_hybrid_ends_where_its_objective_is_flat():
     model = Hybrid(
         factors=3,

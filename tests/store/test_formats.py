@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import penchant as pc
-from tests.logs import described, random_log
+from tests.logs import described, random_log, random_trees
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -56,7 +56,7 @@ if __name__ == "__main__":
         )
         if name == "blend":
             members = {pc.models.ImplicitALS(factors=2): 1, "item-knn": 0.5}
-            rec = pc.fit(data, model(members, growth=[0, 0.3], rater="bias"))
+            rec = pc.fit(data, model(members, growth=[0, 0.3], rater="bias", trees=random_trees(2)))
         rec.save(folder / f"{name}.penchant")
         scores[name] = {key: round(score, 5) for key, score in scores_of(rec).items()}
     (folder / "scores.json").write_text(json.dumps(scores) + "\n")

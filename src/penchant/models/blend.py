@@ -4,11 +4,12 @@
 
 for a history of n events. The divisor is measured at each fit, so weights compare across models, and hold
 from one night's data to the next. On ratings a blend may also carry a `rater`, which answers `predict`.
+A search may add `trees`, which rerank the best of these sums; see `trees.py`.
 """
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -17,13 +18,15 @@ from numpy.typing import NDArray
 
 from penchant import parallel
 from penchant.data.histories import Histories
-from penchant.errors import PenchantError, quoted
+from penchant.errors import PenchantError, counted, quoted
 from penchant.kernels.propagation import BLOCK
+from penchant.kernels.trees import TREE_LENGTH
 from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.given import Change, Given
 from penchant.models.shapes import Products, Scores, Vectors
 from penchant.models.shares import Explanation, Listed, Shares
 from penchant.models.sum_scores import Part, Sums
+from penchant.models.trees import ITEM_FACTS, Reranked, are_sound, item_facts, user_facts
 from penchant.options import checked
 
 Weights = Annotated[
@@ -33,6 +36,10 @@ Weights = Annotated[
 Growth = Annotated[
     tuple[Annotated[float, Meta(ge=-4, le=4)], ...] | None,
     Meta(description="For each member, the power of a history's length that scales its weight."),
+]
+Trees = Annotated[
+    tuple[tuple[float, ...], ...] | None,
+    Meta(description="Trees that rerank the best sums. A search learns them, and its recipe holds them."),
 ]
 
 _LOG_LENGTHS = np.log(4.0 ** np.arange(6))  # the lengths of history at which scores are measured
@@ -52,6 +59,7 @@ class Blend(Model):
     weights: Weights = None
     growth: Growth = None
     rater: Annotated[Model | None, Meta(description="The model that answers predict, on ratings.")] = None
+    trees: Trees = field(default=None, repr=False)
 
     def __new__(cls, *_: Any, **options: Any) -> Self:
         return super().__new__(cls, **options)
@@ -63,6 +71,7 @@ class Blend(Model):
         *,
         growth: Any = None,
         rater: Any = None,
+        trees: Any = None,
     ) -> None:
         """`models` holds models or their names, or is `{model: weight}`."""
         from penchant.models import as_model
@@ -77,7 +86,15 @@ class Blend(Model):
             )
         if rater is not None and not rater.predicts_ratings:
             raise PenchantError(f"The {rater.name} model predicts no ratings. Give a rater such as bayes-mf.")
-        vars(self).update(models=members, rater=rater)
+        trees = checked("trees", trees, Trees)
+        if trees is not None and not (
+            all(len(tree) == TREE_LENGTH for tree in trees) and are_sound(np.array(trees), len(members))
+        ):
+            raise PenchantError(
+                f"These trees were not learnt for a blend of {counted(len(members), 'model')}. Leave them "
+                "out, or search again."
+            )
+        vars(self).update(models=members, rater=rater, trees=trees)
         for name, given, declared in (("weights", weights, Weights), ("growth", growth, Growth)):
             numbers = None if given is None else checked(name, _several(given), declared)
             if numbers is not None and len(numbers) != len(members):
@@ -98,8 +115,13 @@ class Blend(Model):
         return self.rater is not None or any(model.needs_ratings for model in self.models)
 
     @property
+    def _is_plain(self) -> bool:
+        """Whether its lists are just one member's."""
+        return len(self.models) == 1 and not self.trees
+
+    @property
     def source(self) -> str:
-        return self.models[0].name if len(self.models) == 1 else self.name
+        return self.models[0].name if self._is_plain else self.name
 
     @property
     def prediction_source(self) -> str:
@@ -108,7 +130,8 @@ class Blend(Model):
     def label(self) -> str:
         weights = self.weights or [1.0] * len(self.models)
         parts = [f"{weight:g} × {model.name}" for weight, model in zip(weights, self.models, strict=True)]
-        return " + ".join(parts) if len(parts) > 1 else self.models[0].label()
+        summed = " + ".join(parts) if len(parts) > 1 else self.models[0].label()
+        return f"{summed}, reranked by trees" if self.trees else summed
 
     def memory(self, histories: Histories) -> int:
         return max(model.memory(histories) for model in self._everyone())
@@ -126,9 +149,13 @@ class Blend(Model):
             members,
             np.array(self.weights or np.ones(count), float),
             np.array(self.growth or np.zeros(count), float),
-            np.array([usual_best(one, histories) if count > 1 else _LOG_LENGTHS * 0 + 1 for one in members]),
+            np.array(
+                [_LOG_LENGTHS * 0 + 1 if self._is_plain else usual_best(one, histories) for one in members]
+            ),
             histories.events.column_counts == 0,
             rater,
+            np.array(self.trees, np.float32) if self.trees else None,
+            item_facts(histories) if self.trees else None,
         )
 
     def update(self, fitted: Fitted, change: Change) -> "BlendFit":
@@ -141,7 +168,8 @@ class Blend(Model):
 
         rater = update(self.rater, fitted.rater) if self.rater and fitted.rater else None
         members = tuple(map(update, self.models, fitted.members))
-        return replace(fitted, members=members, unrated=unrated, rater=rater)
+        facts = item_facts(change.histories) if self.trees else None
+        return replace(fitted, members=members, unrated=unrated, rater=rater, item_facts=facts)
 
 
 def _several(given: Any) -> list[Any]:
@@ -208,6 +236,8 @@ class BlendFit(Fitted):
     unrated: NDArray[np.bool_]
     """The items that had no events at the fit."""
     rater: Fitted | None
+    trees: NDArray[np.float32] | None = None
+    item_facts: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         vars(self)["explains_in_bulk"] = any(member.explains_in_bulk for member in self.members)
@@ -222,8 +252,24 @@ class BlendFit(Fitted):
         """Holds, once the first query has shown them, what `_side_by_side` makes of the items."""
         return []
 
+    @property
+    def _is_plain(self) -> bool:
+        return len(self.members) == 1 and self.trees is None
+
+    def _reranked(self, queries: Queries) -> Reranked:
+        assert self.trees is not None
+        assert self.item_facts is not None
+        parts: list[Any] = []
+        for member, weights in zip(self.members, self._weights(queries), strict=True):
+            scores = centred(member, queries)
+            parts.append((scores, weights * scores.knows if isinstance(scores, Products) else weights))
+        users = user_facts(queries, self.item_facts)
+        return Reranked(Sums(parts, len(self.unrated)), self.trees, users, self.item_facts)
+
     def score(self, queries: Queries) -> Scores:
-        if len(self.members) == 1:
+        if self.trees is not None:
+            return self._reranked(queries)
+        if self._is_plain:
             return self.members[0].score(queries)
         dense: list[tuple[Products, NDArray[np.float32], float]] = []
         parts: list[tuple[Part, NDArray[np.float32]]] = []
@@ -237,10 +283,9 @@ class BlendFit(Fitted):
                 self._joined.append(_side_by_side([(scores.items, weight) for scores, _, weight in dense]))
             (items, balances), columns, known = self._joined[0], [], np.zeros(len(queries), bool)
             for (scores, weights, _), balance in zip(dense, balances, strict=True):
-                knows = (scores.rows >= 0) & scores.queries.known[scores.rows]
-                scale = (weights * knows / np.float32(balance))[:, None]
+                scale = (weights * scores.knows / np.float32(balance))[:, None]
                 columns += [scores.queries.factors[scores.rows] * scale, scale]
-                known |= knows
+                known |= scores.knows
             joined = Products(
                 Vectors.of(np.hstack(columns), known=known), np.arange(len(known), dtype=np.int32), items
             )
@@ -250,7 +295,7 @@ class BlendFit(Fitted):
         return Sums(parts, len(self.unrated))
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
-        if len(self.members) == 1:
+        if self._is_plain:
             return self.members[0].explain(queries, listed)
         positions = np.repeat(np.arange(len(listed), dtype=np.int32), listed.shape[1])
         parts: list[Shares] = []
@@ -263,7 +308,10 @@ class BlendFit(Fitted):
             baseline += np.where(counts, own.baseline - alike, 0) * weights[:, None]
             parts += [part.scaled(counts * weights[:, None]) for part in own.parts]
             exact &= own.exact
-        return Explanation(tuple(parts), baseline, exact)
+        if self.trees is None:
+            return Explanation(tuple(parts), baseline, exact)
+        lifts = self._reranked(queries).lifts_at(positions, listed.reshape(-1)).reshape(listed.shape)
+        return Explanation(tuple(part.scaled(lifts) for part in parts), baseline * lifts, exact)
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
@@ -276,13 +324,15 @@ class BlendFit(Fitted):
         return next((scores for scores in found if scores is not None), None)
 
     def vectors(self) -> tuple[Vectors, Vectors] | None:
-        return self.members[0].vectors() if len(self.members) == 1 else None
+        return self.members[0].vectors() if self._is_plain else None
 
     def suits(self, n_users: int, n_items: int) -> bool:
         count, everyone = len(self.members), (*self.members, *([self.rater] if self.rater else []))
         shapes = (self.weights.shape, self.growth.shape, self.usual.shape, self.unrated.shape)
         return (
             count > 0
+            and (self.trees is None or are_sound(self.trees, count))
+            and (self.trees is None or np.shape(self.item_facts) == (n_items, ITEM_FACTS))  # type: ignore[arg-type]
             and shapes == ((count,), (count,), (count, len(_LOG_LENGTHS)), (n_items,))
             and all(not isinstance(one, BlendFit) and one.suits(n_users, n_items) for one in everyone)
         )

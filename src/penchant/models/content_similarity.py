@@ -3,13 +3,18 @@
 A user's profile is the sum of their liked items' feature vectors, and an item's score is its cosine with
 that. It needs no other user, so it works for new items and with no log at all.
 
+A cosine favours items that say little about themselves. `detail` and `rarity` tilt it: each of the scored
+item's features is multiplied by (its count of features / the mean)^detail × idf^rarity.
+
 Lops, de Gemmis and Semeraro, "Content-based Recommender Systems" (2011).
 """
 
 import functools
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant.data.features import Features
@@ -19,6 +24,7 @@ from penchant.models.base import Fitted, Queries
 from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.given import Given
 from penchant.models.shares import Explanation, Listed, Shares, through_sparse_rows
+from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts
 
 
@@ -31,9 +37,20 @@ class ContentSimilarity(RankingModel):
     needs_log = False
     uses_features = needs_features = True
 
+    detail: Annotated[
+        float, Meta(ge=0, le=1, description="From 0 to 1, how far items with many features are lifted.")
+    ] = 0.0
+    rarity: Annotated[
+        float, Meta(ge=0, le=4, description="How much more a match on a rare feature counts, as a power.")
+    ] = 0.0
+
+    def varied(self, space: Space) -> dict[str, Any]:
+        tilts = {"detail": space.between("detail", 0, 0.5), "rarity": space.between("rarity", 0, 2)}
+        return super().varied(space) | tilts
+
     def fit(self, histories: Histories, given: Given) -> "ContentFit":
         assert given.items is not None
-        return ContentFit(given.items.weighted, self.evidence(histories))
+        return ContentFit(given.items.weighted, self.evidence(histories), self.detail, self.rarity)
 
 
 def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
@@ -41,35 +58,55 @@ def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
     return SparseRows.from_scipy(likes.to_scipy() @ features.to_scipy()).unit_rows()
 
 
-def shares_of_match(likes: SparseRows, features: SparseRows, listed: Listed) -> Shares:
-    """What each liked item adds to the cosine of its row's profile with a listed item."""
+def shares_of_match(likes: SparseRows, features: SparseRows, aims: SparseRows, listed: Listed) -> Shares:
+    """What each liked item adds to the product of its row's profile with a listed item's row of `aims`."""
     sums = SparseRows.from_scipy(likes.to_scipy() @ features.to_scipy())
-    return through_sparse_rows(likes.scaled(rows=1 / sums.row_lengths()), features, features, listed)
+    return through_sparse_rows(likes.scaled(rows=1 / sums.row_lengths()), features, aims, listed)
+
+
+def _matches(rows: SparseRows, by_feature: SparseRows) -> SparseProducts:
+    return SparseProducts(rows, np.arange(len(rows), dtype=np.int32), by_feature)
 
 
 @dataclass(frozen=True, eq=False)
 class ContentFit(Fitted):
     features: SparseRows
     evidence: Evidence
+    detail: float = 0.0
+    rarity: float = 0.0
+
+    @functools.cached_property
+    def _tilted(self) -> SparseRows:
+        features = self.features
+        if not (self.detail or self.rarity) or not len(features.values):
+            return features
+        idf = np.log((1 + len(features)) / (1 + features.column_counts)) + 1
+        return features.scaled(
+            rows=(features.row_counts / features.row_counts.mean()) ** self.detail,
+            columns=(idf / np.average(idf, weights=features.column_counts)) ** self.rarity,
+        )
 
     @functools.cached_property
     def _by_feature(self) -> SparseRows:
         return self.features.transposed()
 
-    def _cosines(self, rows: SparseRows) -> SparseProducts:
-        return SparseProducts(rows, np.arange(len(rows), dtype=np.int32), self._by_feature)
+    @functools.cached_property
+    def _tilted_by_feature(self) -> SparseRows:
+        return self._by_feature if self._tilted is self.features else self._tilted.transposed()
 
     def score(self, queries: Queries) -> SparseProducts:
-        return self._cosines(profiles(self.evidence.of_queries(queries)[0], self.features))
+        tastes = profiles(self.evidence.of_queries(queries)[0], self.features)
+        return _matches(tastes, self._tilted_by_feature)
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
-        return Explanation((shares_of_match(self.evidence.of_queries(queries)[0], self.features, listed),))
+        likes = self.evidence.of_queries(queries)[0]
+        return Explanation((shares_of_match(likes, self.features, self._tilted, listed),))
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
-        return self._cosines(self.features.take(items))
+        return _matches(self.features.take(items), self._by_feature)
 
     def similar_to(self, described: Features) -> SparseProducts:
-        return self._cosines(described.weighted.checked_against(self.features.n_columns))
+        return _matches(described.weighted.checked_against(self.features.n_columns), self._by_feature)
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return self.features.has_shape(n_items, self.features.n_columns)

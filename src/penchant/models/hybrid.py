@@ -221,9 +221,8 @@ class HybridFit(ImplicitFit):
         plain, scales = super().explain(queries, listed), self._scales[listed]
         parts, likes = [plain.parts[0].scaled(scales)], self.evidence.of_queries(queries)[0]
         if weight := self.mix.content_weight:
-            parts.append(
-                shares_of_match(likes, self.item_features, listed).scaled(np.full((len(likes), 1), weight))
-            )
+            shares = shares_of_match(likes, self.item_features, self.item_features, listed)
+            parts.append(shares.scaled(np.full((len(likes), 1), weight)))
         # Whoever has no likes has the prior itself, and not the solution that it pulls on.
         whole = replace(super().score(queries), items=self._scaled_items).products_at(listed)
         return Explanation(

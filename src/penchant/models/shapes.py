@@ -1,4 +1,4 @@
-"""The first shape of scores: query vectors times item vectors. `Scores` is any of the four shapes."""
+"""The first shape of scores: query vectors times item vectors. `Scores` is any of the shapes."""
 
 import functools
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from penchant.kernels.top_k import PANEL, TILE
 from penchant.models.block_scores import Blocks
 from penchant.models.sparse_scores import SparseProducts
 from penchant.models.sum_scores import Sums
+from penchant.models.trees import Reranked
 
 _PAIRS_PER_CHUNK = 1 << 16
 
@@ -135,9 +136,14 @@ class Products:
         )
         return scores
 
+    @property
+    def knows(self) -> NDArray[np.bool_]:
+        """Which queries have a vector."""
+        return (self.rows >= 0) & self.queries.known[self.rows]
+
     def centred(self) -> "Products":
         """Without the queries' offsets."""
-        known = (self.rows >= 0) & self.queries.known[self.rows]
+        known = self.knows
         queries = Vectors.of(self.queries.factors[self.rows] * known[:, None], known=known)
         return Products(queries, np.arange(len(known), dtype=np.int32), self.items)
 
@@ -160,4 +166,4 @@ class Products:
         )
 
 
-Scores = Products | SparseProducts | Blocks | Sums
+Scores = Products | SparseProducts | Blocks | Sums | Reranked

@@ -176,7 +176,7 @@ class Groups:
         depths = np.maximum(starts[hidden.rows + 1] - starts[hidden.rows], 0).sum(axis=1)
         probes = probes or self.probes  # the more items are scanned, the more of them look good by chance
         depths += int((2 * lists.k + max(_FEWEST_RESCORED, probes)) / max(share, _NARROW))
-        asks = (scores.rows >= 0) & scores.queries.known[scores.rows] & (depths <= _DEEPEST)
+        asks = scores.knows & (depths <= _DEEPEST)
         if share < _NARROW or not probes or not asks.any():
             return
         probes = int(probes * max(lists.k / share / CALIBRATED_K, 1) ** 0.6)

@@ -17,6 +17,7 @@ from penchant.models.block_scores import Blocks
 from penchant.models.shapes import Scores
 from penchant.models.sparse_scores import SparseProducts
 from penchant.models.sum_scores import Sums
+from penchant.models.trees import Matrix, Reranked
 from penchant.ranking.hidden import Hidden
 
 _QUERIES_PER_CHUNK = 512
@@ -83,16 +84,24 @@ class Lists:
                 lambda start, stop: scores.fill(start, stop, hidden, hidden_rows, blocked(), *outputs),
                 parallel.spans(len(self), _QUERIES_PER_CHUNK // 4),
             )
-        elif isinstance(scores, Sums):
+        elif isinstance(scores, Sums | Reranked):
+
+            def take_best(lists: Lists, first: int, rows: NDArray[np.int32], totals: Matrix) -> Lists:
+                into = (lists.items.reshape(-1), lists.scores, lists.counts)
+                heaps = np.empty(self.k, np.int64)
+                top_of_rows(first, totals, rows, hidden.row_start, hidden.columns, *into, blocked(), heaps)
+                return lists
 
             def fill_from_rows(start: int, stop: int) -> None:
-                totals, heaps = (
-                    scores.compute(np.arange(start, stop, dtype=np.int32)),
-                    np.empty(self.k, np.int64),
-                )
-                top_of_rows(
-                    start, totals, hidden_rows, hidden.row_start, hidden.columns, *outputs, blocked(), heaps
-                )
+                def leaders_of(sums: Matrix) -> NDArray[np.int32]:
+                    return take_best(Lists(stop - start, self.k), 0, hidden_rows[start:stop], sums).padded()
+
+                positions = np.arange(start, stop, dtype=np.int32)
+                if isinstance(scores, Sums):
+                    totals = scores.compute(positions)
+                else:
+                    totals = scores.compute(positions, leaders_of, allowed)
+                take_best(self, start, hidden_rows, totals)
 
             self._in_blocks(fill_from_rows)
         elif isinstance(scores, Blocks):

@@ -120,9 +120,13 @@ def _steps(weight: float, growth: float) -> Iterator[tuple[float, float]]:
         yield from ((weight, round(growth + step, 1)) for step in _GROWTH_STEPS)
 
 
+def _alone(count: int) -> Mix:
+    return ((1.0, 0.0), *[(0.0, 0.0)] * (count - 1))
+
+
 def _climbed(candidates: Candidates) -> Mix:
     """From the first member alone. Each round tries the members in the order of what they would gain."""
-    mix: Mix = ((1.0, 0.0), *[(0.0, 0.0)] * (len(candidates.scores) - 1))
+    mix = _alone(len(candidates.scores))
     merits = candidates.merits(candidates.total(mix))
 
     def best_step(member: int) -> tuple[PerUser, tuple[float, float]]:
@@ -149,23 +153,35 @@ def _climbed(candidates: Candidates) -> Mix:
     return mix
 
 
-def blended(members: Sequence[Trial], validation: Validation[Users]) -> Trial | None:
-    """A blend that starts from the first member. Each user's merit comes from weights learnt on others."""
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """Some weights of the members, as a model and as a trial."""
+
+    candidates: Candidates
+    mix: Mix
+    blend: Blend
+    trial: Trial
+
+
+def blended(members: Sequence[Trial], validation: Validation[Users]) -> tuple[Mixed, Trial | None]:
+    """The better of the first member alone and a blend that starts from it; and that blend, if there is one.
+
+    Each user's merit in the blend comes from weights learnt on others.
+    """
     everyone = Candidates.of(members, validation)
+    alone = Mixed(everyone, _alone(len(members)), Blend([members[0].model]), members[0])
     users, merits = everyone.winnable(), np.zeros(len(validation))
     is_odd = validation.units[users] % 2 == 1
     if min(is_odd.sum(), (~is_odd).sum()) < 2:
-        return None
+        return alone, None
     halves = [(some, everyone.take(some)) for some in (users[is_odd], users[~is_odd])]
     for (_, fitting), (some, judging) in (halves, halves[::-1]):
         merits[some] = judging.merits(judging.total(_climbed(fitting)))
-    used = [
-        (member.model, *setting)
-        for member, setting in zip(members, _climbed(everyone.take(users)), strict=True)
-        if setting[0]
-    ]
+    mix = _climbed(everyone.take(users))
+    used = [(member.model, *setting) for member, setting in zip(members, mix, strict=True) if setting[0]]
     if len(used) == 1:
-        return None
+        return alone, None
     models, weights, growth = zip(*used, strict=True)
     blend = Blend(models, weights, growth=growth if any(growth) else None)
-    return Trial(blend, merits=merits, merit=float(merits.mean()))
+    trial = Trial(blend, merits=merits, merit=float(merits.mean()))
+    return Mixed(everyone, mix, blend, trial) if merits.mean() > members[0].merits.mean() else alone, trial

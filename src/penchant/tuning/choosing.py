@@ -1,4 +1,4 @@
-"""The whole procedure: hold back, search, blend, and fit the choice to all the data."""
+"""The whole procedure: hold back, search, blend, rerank, and fit the choice to all the data."""
 
 import math
 import sys
@@ -17,7 +17,7 @@ from penchant.models.evidence import RankingModel
 from penchant.ranking.ranker import Repeats
 from penchant.recommender import Recommender
 from penchant.terminal import Terminal
-from penchant.tuning import blending, validation, verdict
+from penchant.tuning import blending, reranking, validation, verdict
 from penchant.tuning.clock import Clock, now
 from penchant.tuning.search import Family, Search, refit_seconds
 from penchant.tuning.trials import Trial
@@ -26,6 +26,8 @@ from penchant.tuning.validation import Part, Target, Users, Validation
 _RATER_SHARE = 0.3
 _MOST_MEMBERS = 6
 _MANY_REPEATS = 0.2
+_BLENDING_SHARE = 0.1  # of the budget
+_LEEWAY = 0.05  # of the budget
 
 
 @dataclass(eq=False)
@@ -37,11 +39,13 @@ class Choice:
     seed: int
     clock: Clock
     most_trials: float
+    only_factors: bool = False
+    """Whether the result must be one that approximate search can index."""
     _tried: list[tuple[Trial, Target]] = field(default_factory=list)
     _said: list[str] = field(default_factory=list)
     _stopped: bool = False
 
-    def of_all(self, only_factors: bool = False) -> Recommender:
+    def of_all(self) -> Recommender:
         """Of every model that suits the data."""
         if self.target.is_error:
             return self._fitted(self._rater(self._families(rating=True), self.clock, tunes=True))
@@ -53,7 +57,7 @@ class Choice:
             rater = best.model if best else as_model("mf")
             clock = replace(clock, seconds=clock.seconds - (refit_seconds(best) if best else 0))
         families = self._families(rating=False)
-        if only_factors:
+        if self.only_factors:
             families = [
                 family for family in families if family.base.starts_warm and not family.base.uses_features
             ]
@@ -114,7 +118,7 @@ class Choice:
         tunes: bool,
         blending_on: Validation[Users] | None = None,
     ) -> Trial | None:
-        search, blends = Search(families, held, clock, self.seed, blending_on is not None), []
+        search, blends = Search(families, held, clock, self.seed, _blending_seconds(clock, blending_on)), []
         total = clock.seconds if clock.is_limited else len(families) + self.most_trials * tunes
         with _watched(), progress.task("Searching", math.ceil(max(total, 1))) as advance:
             shown = 0
@@ -138,6 +142,7 @@ class Choice:
             finally:
                 progress.board(())
         self._tried += [(trial, held.target) for trial in (*search.trials, *blends)]
+        blends = [trial for trial in blends if trial.status == "done"]
         best = max([*search.leaders()[:1], *blends], key=lambda trial: trial.merit or 0, default=None)
         if best is None:
             return None
@@ -166,8 +171,13 @@ class Choice:
             return []
         started = now()
         with progress.limited(lambda: math.inf):
-            blend = blending.blended(members, held)
-        return [replace(blend, seconds=now() - started)] if blend else []
+            mixed, blend = blending.blended(members, held)
+        blends = [replace(blend, seconds=now() - started)] if blend else []
+        used = [member for member, (weight, _) in zip(members, mixed.mix, strict=True) if weight]
+        spare = search.clock.left() - sum(map(refit_seconds, used)) + _LEEWAY * search.clock.seconds
+        if not self.only_factors and reranking.expected_seconds(held) < spare:
+            blends.append(reranking.reranked(mixed, held))
+        return blends
 
     def _fitted(self, model: Model) -> Recommender:
         if not self._said:
@@ -186,6 +196,12 @@ class Choice:
         contents = Prepared.for_model(self.data, model, self.seed).contents(model, self.repeats)
         board = verdict.leaderboard(self._tried) if self._tried else None
         return Recommender(replace(contents, leaderboard=board, verdict="\n".join(self._said)))
+
+
+def _blending_seconds(clock: Clock, held: Validation[Users] | None) -> float | None:
+    """A share of the budget for the weights, and at most another for the trees."""
+    share = _BLENDING_SHARE * clock.seconds
+    return None if held is None else share + min(reranking.expected_seconds(held), share)
 
 
 @contextmanager

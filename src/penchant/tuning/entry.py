@@ -1,6 +1,7 @@
 """`penchant.fit` and `penchant.tune`."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
@@ -72,11 +73,8 @@ def fit(
         return recommender.with_index("ann", recall or 0.95) if is_ann else recommender
 
     if model is None and recipe is None and start is None:
-        return finished(
-            _choice(data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed).of_all(
-                is_ann
-            )
-        )
+        choice = _choice(data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed)
+        return finished(replace(choice, only_factors=is_ann).of_all())
     searching = {"budget": budget, "trials": trials, "metric": metric, "validation": validation}
     if spare := [name for name, value in searching.items() if value is not None]:
         raise PenchantError(

@@ -65,10 +65,17 @@ class Family:
 
 class Search:
     def __init__(
-        self, families: Sequence[Family], validation: Validation[Part], clock: Clock, seed: int, blends: bool
+        self,
+        families: Sequence[Family],
+        validation: Validation[Part],
+        clock: Clock,
+        seed: int,
+        blending_seconds: float | None,
     ) -> None:
+        """`blending_seconds` is what a blend will take apart from its members, or None if none follows."""
         self.families, self.validation, self.clock = families, validation, clock
-        self._seed, self._blends = seed, blends
+        self._seed, self._blending_seconds = seed, blending_seconds or 0.0
+        self._members = 1 if blending_seconds is None else _BLENDED
         self.trials: list[Trial] = []
         self.left_out: list[str] = []
 
@@ -92,7 +99,7 @@ class Search:
                 report()
         count = 0
         while tunes and count < most and (chosen := self._most_promising()):
-            count += self._try(chosen, self._reserve(_BLENDED if self._blends else 1))
+            count += self._try(chosen, self._reserve(self._members))
             report()
 
     def _why_not(self, model: Model) -> str | None:
@@ -117,8 +124,6 @@ class Search:
                 trial = Trial.run(model, self.validation, family.best)
             family.record(trial)
             self.trials.append(trial)
-            if trial.status.startswith("failed"):
-                progress.note(f"Skipped {model.label()}, which {trial.status}")
         else:
             family.stale += 1
         if asked is not None:
@@ -132,12 +137,12 @@ class Search:
         costs = [refit_seconds(trial) + 3 * trial.judging_seconds * (members > 1) for trial in self.leaders()]
         if not costs or not self.clock.is_limited:
             return 0.0
-        share = 0.1 if members > 1 else 0.02
-        return max(costs[0], min(sum(costs[:members]), 0.4 * self.clock.seconds)) + share * self.clock.seconds
+        more = self._blending_seconds if members > 1 else 0.02 * self.clock.seconds
+        return max(costs[0], min(sum(costs[:members]), 0.4 * self.clock.seconds)) + more
 
     def _most_promising(self) -> Family | None:
         """Effort goes by nearness to the lead. With no clock it is counted in trials, so a run repeats."""
-        leaders, spare = self.leaders(), self.clock.left() - self._reserve(_BLENDED if self._blends else 1)
+        leaders, spare = self.leaders(), self.clock.left() - self._reserve(self._members)
 
         def promise(family: Family) -> float:
             assert family.best is not None

@@ -1,5 +1,7 @@
 """One setting of one model, fitted and judged."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,15 +41,22 @@ class Trial:
     @classmethod
     def run(cls, model: Model, validation: Validation[Part], leader: "Trial | None") -> "Trial":
         """`leader` is the best trial of the same model so far."""
-        trial, started = cls(model), clock.now()
-        try:
+        with cls(model).running() as trial:
             trial._judge(validation, leader)
-        except progress.OutOfTimeError:
-            trial.status = "out of time"
-        except Exception as error:  # whatever one model does, the others still deserve their turn
-            trial.status = f"failed: {error if isinstance(error, PenchantError) else repr(error)}"
-        trial.seconds = clock.now() - started
         return trial
+
+    @contextmanager
+    def running(self) -> Iterator["Trial"]:
+        """Times some work, and records and reports its failure."""
+        started = clock.now()
+        try:
+            yield self
+        except progress.OutOfTimeError:
+            self.status = "out of time"
+        except Exception as error:  # whatever one model does, the others still deserve their turn
+            self.status = f"failed: {error if isinstance(error, PenchantError) else repr(error)}"
+            progress.note(f"Skipped {self.model.label()}, which {self.status}")
+        self.seconds = clock.now() - started
 
     def _judge(self, validation: Validation[Part], leader: "Trial | None") -> None:
         for part in validation.parts:

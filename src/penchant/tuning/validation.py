@@ -5,7 +5,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -117,6 +117,9 @@ def judged(lists: Lists, relevant: SparseRows, target: Target) -> PerUser:
     return getattr(Judged.of(lists.padded(), relevant), target.name)(target.k)
 
 
+Cut = Literal["period", "rows", "rows and items"]
+"""What was held back. A caller's own data counts as a period, about which the least is assumed."""
+
 P = TypeVar("P", bound=Part, covariant=True)
 
 
@@ -125,6 +128,7 @@ class Validation(Generic[P]):
     parts: Sequence[P]
     """In the order in which a trial meets them. It may be dropped after any."""
     how: str
+    cut: Cut = "period"
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
@@ -157,12 +161,13 @@ def for_lists(
         if way or returning >= FEWEST_UNITS:
             how = "the latest tenth of the log" + f", in {len(folds)} rolling folds" * (len(folds) > 1)
             return _of_folds(folds, how, target, most_users)
-    folds, how = [], ""
+    folds, how, new = [], "", _new_share(data)
     with contextlib.suppress(PenchantError):  # too few rows to cut
         while _wants_more(folds) and (not folds or len(folds[0][1]) >= FEWEST_UNITS):
-            parts, how = _at_random(data, repeats, seed + len(folds))
+            parts, how = _at_random(data, new, repeats, seed + len(folds))
             folds.append(_fold(parts, repeats, seed))
-    return _of_folds(folds, how + f", {len(folds)} times over" * (len(folds) > 1), target, most_users)
+    held = _of_folds(folds, how + f", {len(folds)} times over" * (len(folds) > 1), target, most_users)
+    return held and replace(held, cut="rows and items" if new else "rows")
 
 
 def for_ratings(
@@ -212,12 +217,17 @@ def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Pr
     return folds
 
 
-def _at_random(data: Dataset, repeats: Repeats, seed: int) -> tuple[Split, str]:
+def _new_share(data: Dataset) -> float:
     """Where the catalogue has items with no rows, a like share of items is held back whole."""
+    share = min(1 - len(data.used_item_ids()) / data.n_items, 0.2)
+    return share if share > 0.02 and has_features(data) else 0
+
+
+def _at_random(data: Dataset, new: float, repeats: Repeats, seed: int) -> tuple[Split, str]:
     share = 0.1 if len(data) > 200_000 else 0.15
     held = split.random_rows(data, share, seed, repeats == "exclude")
-    how, new = f"a random {share:.0%} of the rows", min(1 - len(data.used_item_ids()) / data.n_items, 0.2)
-    if new > 0.02 and has_features(data):
+    how = f"a random {share:.0%} of the rows"
+    if new:
         held |= split.rows_of_some(data.log.items, data.n_items, new, seed)
         data, how = (
             replace(data, catalogue=replace(data.catalogue, table=data.items)),

@@ -1,0 +1,136 @@
+"""Trees that rerank a blend's candidates, learnt by LightGBM's LambdaRank from where the blend's sum ends.
+
+Burges, "From RankNet to LambdaRank to LambdaMART" (2010). They are kept only if they clearly win on users
+that they were not fitted on. What sells in one period is partly luck that all its users share, and trees
+would learn which items had it. So where a period is held back, they must win on other items as well.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import parallel
+from penchant.kernels.trees import DEPTH, SPLITS, TREE_LENGTH
+from penchant.models import trees
+from penchant.models.trees import Matrix
+from penchant.tuning.blending import Mixed
+from penchant.tuning.trials import Trial, lead
+from penchant.tuning.validation import Users, Validation
+
+_DEPTH = 3  # of the candidates that trees learn from, times the metric's cut-off
+_TREES = 25
+_SHARPNESS = 2.0  # LambdaRank's score is this times the logarithm of ours
+_LEAF = 100  # candidates
+_CLEAR_GAIN = 2.0  # standard errors
+_WORTH_TREES = 1.005  # they make each list slower
+_SECONDS_PER_CANDIDATE = 6e-6
+_NO_LIFT = np.zeros((1, TREE_LENGTH), np.float32)
+
+
+def expected_seconds(validation: Validation[Users]) -> float:
+    return len(validation) * _DEPTH * validation.target.k * _SECONDS_PER_CANDIDATE
+
+
+@dataclass(frozen=True, eq=False)
+class _Examples:
+    """A row for each candidate."""
+
+    facts: Matrix
+    owners: NDArray[np.int32]
+    is_hit: NDArray[np.bool_]
+    is_leading: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, mixed: Mixed, validation: Validation[Users]) -> "_Examples":
+        candidates, users, items, first = mixed.candidates, [], [], 0
+        owners, columns, starts = (
+            candidates.items.entry_rows(),
+            candidates.items.columns,
+            candidates.items.row_start,
+        )
+        for part in validation.parts:
+            known = trees.item_facts(part.prepared.data.histories)
+            if validation.cut == "rows and items":  # or trees would learn the share that was made new
+                known[:] = 0
+            users.append(trees.user_facts(part.queries, known))
+            items.append(known[columns[starts[first] : starts[first + len(part)]]])
+            first += len(part)
+        parts = [
+            candidates.part_of(member, *setting) for member, setting in enumerate(mixed.mix) if setting[0]
+        ]
+        facts = trees.pair_facts(parts, np.vstack(users)[owners], np.vstack(items))
+        places = np.empty(len(owners), np.int64)
+        places[np.lexsort((-facts[:, 0], owners))] = np.arange(len(owners)) - starts[owners]
+        is_leading = (places < _DEPTH * validation.target.k) & (facts[:, 0] > 0)
+        return cls(facts, owners, candidates.relevant.at(owners, columns) > 0, is_leading)
+
+    def learnt(self, chosen: NDArray[np.bool_], k: int) -> Matrix:
+        import lightgbm
+
+        chosen = chosen & self.is_leading
+        chosen &= np.isin(self.owners, self.owners[chosen & self.is_hit])
+        if np.count_nonzero(chosen) < 4 * _LEAF:
+            return _NO_LIFT
+        facts, sizes = self.facts[chosen], np.unique(self.owners[chosen], return_counts=True)[1]
+        options = {
+            "objective": "lambdarank",
+            "lambdarank_truncation_level": k + 5,
+            "max_depth": DEPTH,
+            "num_leaves": 2**DEPTH,
+            "min_data_in_leaf": _LEAF,
+            "lambda_l2": 10,
+            "max_bin": 63,
+            "use_missing": False,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": parallel.thread_count(),
+            "verbosity": -1,
+        }
+        examples = lightgbm.Dataset(
+            facts, self.is_hit[chosen], group=sizes, init_score=_SHARPNESS * np.log(facts[:, 0])
+        )
+        return as_rows(lightgbm.train(options, examples, _TREES), 1 / _SHARPNESS)
+
+
+def as_rows(booster: Any, scale: float) -> Matrix:
+    """LightGBM's trees as `kernels.trees` reads them. An early leaf stands for all the leaves below it."""
+
+    def place(node: dict[str, Any], number: int, row: NDArray[np.float32]) -> None:
+        if number >= SPLITS:
+            row[SPLITS + number] = scale * node["leaf_value"]
+            return
+        row[number], row[SPLITS + number] = node.get("split_feature", 0), node.get("threshold", 0)
+        place(node.get("left_child", node), 2 * number + 1, row)
+        place(node.get("right_child", node), 2 * number + 2, row)
+
+    dumped = booster.dump_model()["tree_info"]
+    rows = np.zeros((len(dumped), TREE_LENGTH), np.float32)
+    for tree, row in zip(dumped, rows, strict=True):
+        place(tree["tree_structure"], 0, row)
+    return rows
+
+
+def reranked(mixed: Mixed, validation: Validation[Users]) -> Trial:
+    """Its merits are the blend's, plus what trees gain on candidates that they did not learn from."""
+    with Trial(replace(mixed.blend, trees=_NO_LIFT.tolist())).running() as trial:
+        examples, k = _Examples.of(mixed, validation), validation.target.k
+        cells, count = validation.units[examples.owners] % 2, 2
+        if validation.cut == "period":
+            cells, count = 2 * cells + mixed.candidates.items.columns % 2, 4
+        sums = examples.facts[:, 0].copy()
+        before = mixed.candidates.merits(sums)
+        for cell in range(count):
+            opposite = cells == count - 1 - cell
+            sums[opposite] *= trees.lifts(examples.learnt(cells == cell, k), examples.facts[opposite])
+        after = mixed.candidates.merits(sums)
+        trial.merits = mixed.trial.merits + after - before
+        trial.merit = float(trial.merits.mean())
+        if lead(after, before) > _CLEAR_GAIN and after.sum() > before.sum() * _WORTH_TREES:
+            rows = examples.learnt(np.ones(len(sums), bool), k)
+            shortest = rows.astype(str).astype(float)  # the same float32s, in few digits for the recipe
+            trial.model = replace(mixed.blend, trees=shortest.tolist())
+        else:
+            trial.status = "no clear gain"
+    return trial
