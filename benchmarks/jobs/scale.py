@@ -57,10 +57,8 @@ def million_users() -> Iterator[Row]:
 
 def million_users_choice() -> Iterator[Row]:
     model = scratch("large.penchant")
-    measured = run(
-        "penchant", "command", arguments=["fit", datasets.synthetic("large"), "--budget", 180, "-o", model]
-    )
-    yield row("large, a budget of 180 s", "penchant", measured, pc.load(model).verdict)
+    measured = run("penchant", "command", arguments=["fit", datasets.synthetic("large"), "-o", model])
+    yield row("large, with no options", "penchant", measured, pc.load(model).verdict)
 
 
 def growth() -> Iterator[Row]:
@@ -83,7 +81,7 @@ def million_items() -> Iterator[Row]:
 
 def _approximate(shape: str) -> Iterator[Row]:
     log = pl.read_parquet(datasets.synthetic(shape), columns=["user_id", "item_id"])
-    exact = pc.fit(log, "ials")
+    exact = pc.fit(log, "ials", index="exact")
     seconds, approximate = timed(lambda: exact.with_index("ann"))
     yield Row(
         f"{shape}, indexing {exact.items.height:,} items", "penchant", seconds, quality=str(approximate.index)

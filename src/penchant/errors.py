@@ -20,7 +20,7 @@ class NoRowsError(PenchantError):
 
 
 class PenchantWarning(UserWarning):
-    """Part of a request was ignored, and the rest was answered."""
+    """Part of a request was ignored, and the rest was answered; or an option would make it far faster."""
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)

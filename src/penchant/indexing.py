@@ -11,41 +11,69 @@ from penchant import progress
 from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Queries
+from penchant.models.blend import Blend
 from penchant.options import checked
 from penchant.ranking.hidden import Hidden
-from penchant.ranking.index import Groups
+from penchant.ranking.index import Groups, exact_search_ends_early
 from penchant.ranking.ranker import Ranker, Repeats
 
 Recall = Annotated[float, Meta(gt=0, le=1)]
 
+MANY_ITEMS = 300_000
+
 _QUERIES = 1_000
+_FEW_QUERIES = 16
 
 
 def no_vectors(name: str) -> PenchantError:
     return PenchantError(f"Approximate search needs a factor model, such as ials, bpr or mf, and not {name}.")
 
 
+def _some(chances: NDArray[np.integer], count: int, rng: np.random.Generator) -> NDArray[np.int32]:
+    return rng.choice(len(chances), count, p=chances / chances.sum()).astype(np.int32)
+
+
+def _lists_asked(
+    ranker: Ranker, repeats: Repeats, count: int, rng: np.random.Generator
+) -> tuple[Any, Hidden]:
+    """Any user is as likely to ask as another."""
+    events = ranker.histories.events
+    users = _some(np.sign(events.row_counts), count, rng)
+    seen = np.full(count, -1, np.int32) if repeats == "allow" else users
+    return ranker.fitted.score(Queries(ranker.histories, users, stored=True)), Hidden.of(events, seen)
+
+
+def _similar_asked(ranker: Ranker, rng: np.random.Generator) -> tuple[Any, Hidden]:
+    """An item is looked at as often as it is used."""
+    items = _some(ranker.histories.events.column_counts, _QUERIES, rng)
+    return ranker.fitted.similar(items), Hidden.of(SparseRows.one_each(items, ranker.histories.n_items))
+
+
 def indexed(ranker: Ranker, recall: float, repeats: Repeats, seed: int) -> Ranker:
-    recall = checked("recall", recall, Recall)
-    histories, rng = ranker.histories, np.random.default_rng(seed)
+    recall, rng = checked("recall", recall, Recall), np.random.default_rng(seed)
     if (sides := ranker.searched_vectors()) is None:
         raise no_vectors(ranker.model.label())
-
-    def questions(chances: NDArray[np.integer]) -> list[NDArray[np.int32]]:
-        return list(rng.choice(len(chances), (2, _QUERIES), p=chances / chances.sum()).astype(np.int32))
-
-    def of_users(users: NDArray[np.int32]) -> tuple[Any, Hidden]:
-        seen = np.full(len(users), -1, np.int32) if repeats == "allow" else users
-        return ranker.fitted.score(Queries(histories, users, stored=True)), Hidden.of(histories.events, seen)
-
-    def of_items(items: NDArray[np.int32]) -> tuple[Any, Hidden]:
-        return ranker.fitted.similar(items), Hidden.of(SparseRows.one_each(items, histories.n_items))
-
-    # Any user is as likely to ask as another, but an item is looked at as often as it is used.
-    users, items = questions(np.sign(histories.events.row_counts)), questions(histories.events.column_counts)
+    lists = [_lists_asked(ranker, repeats, _QUERIES, rng) for _ in ("trial", "check")]
+    similar = [_similar_asked(ranker, rng) for _ in ("trial", "check")]
     with progress.task("Indexing"):
         return replace(
             ranker,
-            index=Groups.of(sides[0], seed).calibrated(recall, *map(of_users, users)),
-            similar_index=Groups.of(sides[1], seed).calibrated(recall, *map(of_items, items)),
+            index=Groups.of(sides[0], seed).calibrated(recall, *lists),
+            similar_index=Groups.of(sides[1], seed).calibrated(recall, *similar),
         )
+
+
+def advice(ranker: Ranker, repeats: Repeats) -> str | None:
+    """What approximate search would gain, if the catalogue is large enough for it to."""
+    n_items, model = ranker.histories.n_items, ranker.model
+    members = model.models if isinstance(model, Blend) else (model,)
+    if n_items < MANY_ITEMS or ranker.index or not any(member.starts_warm for member in members):
+        return None
+    if ranker.searched_vectors() is None:
+        gain = "This model scores all of them for each list. A factor model such as ials, with {}, would be"
+    elif exact_search_ends_early(*_lists_asked(ranker, repeats, _FEW_QUERIES, np.random.default_rng(0))):
+        gain = "Lists are already quick, but with {} similar items would be"
+    else:
+        gain = "With {}, lists and similar items would be"
+    option = "--index ann (index= in Python)"
+    return f"There are {n_items:,} items. {gain.format(option)} several times faster."

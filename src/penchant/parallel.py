@@ -60,6 +60,8 @@ def spans(count: int, size: int) -> list[Span]:
 
 def row_spans(row_start: NDArray[np.int64], size: int = 100_000) -> list[Span]:
     """Cut the rows of a sparse matrix into pieces of about `size` entries."""
+    if len(row_start) == 2:
+        return [(0, 1)]
     cuts = np.searchsorted(row_start, np.arange(size, row_start[-1], size))
     return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(row_start) - 1})))
 

@@ -19,7 +19,7 @@ from penchant.data.sparse import SparseRows
 from penchant.derived import Derived
 from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike, write_bytes
-from penchant.indexing import indexed
+from penchant.indexing import advice, indexed
 from penchant.listing import Listing, list_length
 from penchant.models.base import Model
 from penchant.options import checked, public, with_defaults
@@ -110,6 +110,11 @@ class Recommender:
         """Under approximate search, the share of the exact top ten that `recommend` and `similar` found."""
         lists, similar = self._ranker.index, self._ranker.similar_index
         return {"recall": lists.recall, "similar_recall": similar.recall} if lists and similar else None
+
+    @property
+    def index_advice(self) -> str | None:
+        """What approximate search would speed up, if this catalogue is large enough to gain."""
+        return advice(self._ranker, self.repeats)
 
     @public
     def with_index(self, index: Literal["ann", "exact"], recall: float = 0.95) -> "Recommender":

@@ -6,7 +6,8 @@ import pytest
 
 import penchant as pc
 from benchmarks.synthetic import Shape, synthetic_log
-from penchant import cli
+from penchant import cli, indexing
+from penchant.ranking import index
 from penchant.ranking.lists import Lists
 from tests.logs import random_log
 
@@ -110,3 +111,36 @@ def test_the_command_reports_its_recall_and_refuses_other_models(tmp_path, capsy
             == status
         )
         assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [
+        ("ials", "lists and similar items"),
+        (pc.models.Blend(["ials", "bpr"]), "lists and similar items"),
+        (pc.models.Blend(["ials", "item-knn"]), "A factor model such as ials"),
+    ],
+)
+def test_fit_suggests_an_index_for_a_large_catalogue_unless_one_is_named(model, said, monkeypatch):
+    assert pc.fit(random_log(), model).index_advice is None
+    monkeypatch.setattr(indexing, "MANY_ITEMS", 10)
+    with pytest.warns(pc.PenchantWarning, match=said):
+        pc.fit(random_log(), model)
+    assert said in pc.fit(random_log(), model, index="exact").index_advice
+    assert pc.fit(random_log(), "item-knn").index_advice is None
+
+
+def test_the_command_suggests_it_too(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(indexing, "MANY_ITEMS", 10)
+    random_log().write_csv(log := tmp_path / "log.csv")
+    assert cli.run(["fit", str(log), "--model", "ials", "-o", str(tmp_path / "m")]) == 0
+    assert "--index ann" in capsys.readouterr().err
+
+
+def test_lists_stay_exact_where_that_is_quicker(exact, monkeypatch):
+    monkeypatch.setattr(indexing, "MANY_ITEMS", 10)
+    monkeypatch.setattr(index, "_SHORT_SCAN", 3_000)
+    assert "already quick" in exact.index_advice
+    rec = exact.with_index("ann")
+    assert rec.index["similar_recall"] < rec.index["recall"] == 1
+    assert rec.recommend().equals(exact.recommend())

@@ -1,4 +1,3 @@
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,9 +14,6 @@ from penchant.files import writable_path
 
 if TYPE_CHECKING:
     from penchant import Dataset, Recommender
-
-_MANY_ITEMS = 300_000
-_SLOW_LIST = 0.002  # seconds
 
 ModelOutput = Annotated[Path, Parameter(alias="-o", help="The model file to write.")]
 TunedFor = Annotated[
@@ -37,7 +33,7 @@ def fit(
     repeats: TunedFor = None,
     seed: int = 0,
     start: Path | None = None,
-    index: Annotated[Literal["exact", "ann"], Parameter(group="Scale")] = "exact",
+    index: Annotated[Literal["exact", "ann"] | None, Parameter(group="Scale")] = None,
     recall: Annotated[float | None, Parameter(group="Scale")] = None,
     spark: Annotated[str | None, Parameter(group="Scale", metavar="MASTER")] = None,
     searching: Searching = Searching(),
@@ -51,7 +47,7 @@ def fit(
         recipe: The choice of an earlier search, to fit again with no search.
         seed: The same seed and data give the same model, unless a budget cuts a search short.
         start: An earlier factor model, whose vectors this fit starts from. Its options are the defaults.
-        index: With ann, a factor model searches a huge catalogue approximately.
+        index: With ann, a factor model searches a huge catalogue approximately. The default is exact.
         recall: The share of the exact top ten that ann must find, 0.95 by default.
         spark: Fit ials or mf on Spark, such as local[8]. An output named *.parquet gets the factors alone.
     """
@@ -65,7 +61,7 @@ def fit(
     elif settings:
         raise PenchantError("--set needs a model to set. Name one with --model.")
     if spark is not None:
-        if recipe or start or recall or index != "exact" or searching != Searching():
+        if recipe or start or recall or index == "ann" or searching != Searching():
             raise PenchantError("--spark fits one named model, with no search, recipe, start or index.")
         reading.protect([data], output)
         on_spark.fit(spark, data, chosen, output, reading, repeats=repeats or "exclude", seed=seed)
@@ -107,17 +103,4 @@ def fit_and_save(
             f"Approximate search finds {found['recall']:.1%} of the exact top ten, and "
             f"{found['similar_recall']:.1%} of the similar items."
         )
-    elif recommender.model.starts_warm and dataset.n_items >= _MANY_ITEMS:
-        _suggest_index(recommender, dataset)
     progress.note(f"Fitted {recommender.model.source} in {seconds:.1f} s, and saved it as {output}.")
-
-
-def _suggest_index(recommender: "Recommender", dataset: "Dataset") -> None:
-    """Exact lists skip most of a catalogue whose popularity is skewed, so their time is measured."""
-    users, seconds = dataset.user_ids.gather_every(dataset.n_users // 9 + 1), []
-    for user in users:
-        started = time.perf_counter()
-        recommender.recommend(user)
-        seconds.append(time.perf_counter() - started)
-    gain = "lists and similar items" if statistics.median(seconds) > _SLOW_LIST else "similar items"
-    progress.note(f"With {dataset.n_items:,} items, --index ann would find {gain} several times faster.")

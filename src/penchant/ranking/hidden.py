@@ -33,6 +33,10 @@ class Hidden(NamedTuple):
 
     def taken_from(self, candidates: SparseRows) -> SparseRows:
         """Each query's row of candidates, without those that it may not have."""
+        return candidates.where(~self.among(candidates))
+
+    def among(self, candidates: SparseRows) -> NDArray[np.bool_]:
+        """Which entries of each query's row of candidates it may not have."""
         found = np.empty(len(candidates.columns), np.uint8)
 
         def find(start: int, stop: int) -> None:
@@ -40,4 +44,4 @@ class Hidden(NamedTuple):
             find_hidden(start, stop, *candidates.arrays[:2], self.rows, *self.matrix.arrays[:2], found, marks)
 
         parallel.run(find, parallel.row_spans(candidates.row_start))
-        return candidates.where(found == 0)
+        return found.view(np.bool_)

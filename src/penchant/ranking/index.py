@@ -1,5 +1,8 @@
 """Approximate search: items are grouped by k-means, and a query scans only the groups that suit it best.
 
+Long vectors win most inner products, so a group's members are alike in length as well as in direction. A
+query takes groups in the order of the best score that it can hope for: the centre's, plus a few deviations.
+
 Faiss scans four-bit codes of each item's offset from its group's centre, and the best that it finds are then
 scored exactly. The model file holds plain arrays, from which Faiss is filled on first use. So the file
 depends on no version of Faiss, and a vector that an update changed is never stale.
@@ -14,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import extras, parallel
-from penchant.data.sparse import SparseRows, starts_of
+from penchant.data.sparse import SparseRows
+from penchant.kernels.top_k import PANEL
 from penchant.models.given import Growth
 from penchant.models.shapes import Products, Vectors
 from penchant.ranking.hidden import Hidden
@@ -25,8 +29,11 @@ CALIBRATED_K = 10
 
 _ITEMS_PER_ROOT = 2  # groups, over the root of the number of items
 _TRAINING_PER_GROUP = 40
+_LENGTH_WEIGHT = 3  # in grouping, against a step of the same size in any direction
+_HOPE = 4  # standard deviations
 _CODE_BITS = 4
 _FEWEST_RESCORED = 150
+_SHORT_SCAN = 25_000  # items; an exact scan of fewer beats the index
 _DEEPEST = 8_192
 _NARROW = 0.1  # of the catalogue; past such a filter, too little of each group is left
 _QUERIES_PER_CHUNK = 256
@@ -53,11 +60,17 @@ def _points(items: Vectors, rows: NDArray[np.integer]) -> NDArray[np.float32]:
     return points
 
 
+def _with_lengths(points: NDArray[np.float32], lengths: NDArray[np.floating]) -> NDArray[np.float32]:
+    return np.hstack([points, _LENGTH_WEIGHT * lengths[:, None]], dtype=np.float32)
+
+
 def _nearest(items: Vectors, rows: NDArray[np.integer], centres: NDArray[np.float32]) -> NDArray[np.int32]:
+    """Of centres with their lengths."""
     halves = np.square(centres).sum(axis=1) / 2
 
     def find(start: int, stop: int) -> NDArray[np.intp]:
-        closeness = _points(items, rows[start:stop]) @ centres.T
+        some = rows[start:stop]
+        closeness = _with_lengths(_points(items, some), items.norms[some]) @ centres.T
         closeness -= halves
         return closeness.argmax(axis=1)
 
@@ -65,9 +78,25 @@ def _nearest(items: Vectors, rows: NDArray[np.integer], centres: NDArray[np.floa
         return np.concatenate([rows[:0], *parallel.run(find, parallel.spans(len(rows), 256))], dtype=np.int32)
 
 
+def exact_search_ends_early(scores: Products, hidden: Hidden) -> bool:
+    """Whether the bound on lengths ends most of these searches sooner than an index could."""
+    ceilings, lists = scores.items.panels.ceilings, Lists(len(scores.rows), CALIBRATED_K)
+    if len(ceilings) <= _SHORT_SCAN // PANEL:
+        return False
+    lists.add_best("", scores := scores.centred(), hidden, None)
+    longest, highest = ceilings[_SHORT_SCAN // PANEL]
+    is_full = lists.counts == lists.k
+    goes_on = scores.queries.norms[is_full] * longest + highest >= lists.scores[is_full, -1]
+    return bool(np.count_nonzero(goes_on) < len(goes_on) / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Groups:
     centres: NDArray[np.float32]
+    lengths: NDArray[np.float32]
+    """The mean length of each group's vectors."""
+    spreads: NDArray[np.float32]
+    """How far a factor of those vectors strays from the centre's."""
     codes: NDArray[np.float32]
     """For each pair of columns, the 16 pairs of values that a code can stand for."""
     members: NDArray[np.int32]
@@ -87,23 +116,27 @@ class Groups:
             known, min(count * _TRAINING_PER_GROUP, len(known)), False, chances / chances.sum()
         )
         faiss, points, columns = _faiss(), _points(items, sample), _columns(items)
-        means = faiss.Kmeans(columns, count, niter=8, seed=seed % 2**31, min_points_per_centroid=1)
-        means.cp.spherical = bool(np.allclose(items.norms[sample], 1) and not items.offsets.any())
-        means.train(points)
+        is_unit = bool(np.allclose(items.norms[sample], 1) and not items.offsets.any())
+        means = faiss.Kmeans(
+            columns + 1, count, niter=8, seed=seed % 2**31, min_points_per_centroid=1, spherical=is_unit
+        )
+        means.train(_with_lengths(points, items.norms[sample] * (not is_unit)))
+        centres, lengths = means.centroids[:, :-1].copy(), means.centroids[:, -1] / np.float32(_LENGTH_WEIGHT)
+        strays = lengths**2 - np.square(centres[:, : items.width]).sum(axis=1)
         coder = faiss.ProductQuantizer(columns, columns // 2, _CODE_BITS)
         coder.cp.min_points_per_centroid = 1
         some = np.resize(np.arange(len(sample)), 4_096)
-        coder.train(points[some] - means.centroids[_nearest(items, sample[some], means.centroids)])
-        members = np.full(len(items.known), -1, np.int32)
-        return cls(means.centroids, faiss.vector_to_array(coder.centroids), members, count, 1.0).covering(
-            items
-        )
+        coder.train(points[some] - centres[_nearest(items, sample[some], means.centroids)])
+        codes, members = faiss.vector_to_array(coder.centroids), np.full(len(items.known), -1, np.int32)
+        return cls(
+            centres, lengths, np.sqrt(strays.clip(0) / max(items.width, 1)), codes, members, count, 1.0
+        ).covering(items)
 
     def covering(self, items: Vectors, growth: Growth | None = None) -> "Groups":
         """With a group for each item that has a vector and had none."""
         members = self.members.copy() if growth is None else growth.of_array(self.members, -1)
         new = np.flatnonzero(items.known & (members < 0))
-        members[new] = _nearest(items, new, self.centres)
+        members[new] = _nearest(items, new, _with_lengths(self.centres, self.lengths))
         return replace(self, members=members)
 
     def calibrated(
@@ -111,6 +144,8 @@ class Groups:
     ) -> "Groups":
         """With the fewest probes that reach the target on one set of queries, and the recall on another."""
         n_items, k = len(self.members), min(CALIBRATED_K, len(self.members))
+        if exact_search_ends_early(*trial):
+            return replace(self, probes=0, recall=1.0)
 
         @functools.cache
         def found(probes: int, is_check: bool) -> NDArray[np.int64]:
@@ -161,6 +196,24 @@ class Groups:
             self._filled.extend([faiss.IndexIVFPQFastScan(lists), centres, lists])  # it points into those
         return self._filled[0]
 
+    def _search(self, scores: Products, part: slice, probes: int, depth: int) -> NDArray[np.int32]:
+        """For some queries, the items whose codes score best, and then −1."""
+        faiss, width, factors = _faiss(), scores.items.width, scores.queries.factors[scores.rows[part]]
+        queries = np.zeros((len(factors), self.centres.shape[1]), np.float32)
+        queries[:, :width], queries[:, width] = factors, 1
+        at_centres = np.einsum("qf,gf->qg", queries, self.centres)
+        hopes = at_centres + _HOPE * np.sqrt(np.einsum("qf,qf->q", factors, factors))[:, None] * self.spreads
+        groups = np.ascontiguousarray(np.argpartition(-hopes, probes - 1)[:, :probes], np.int64)
+        options = faiss.SearchParametersIVF()
+        options.nprobe = probes
+        found = np.empty((len(queries), depth), np.int64)
+        arrays = groups, np.take_along_axis(at_centres, groups, 1), np.empty(found.shape, np.float32), found
+        # The wrapper without _c takes no options, and setting them on the index is not safe across threads.
+        self._lists_of(scores.items).search_preassigned_c(
+            len(queries), faiss.swig_ptr(queries), depth, *map(faiss.swig_ptr, arrays), False, options
+        )
+        return found.astype(np.int32)
+
     def fill(
         self,
         lists: Lists,
@@ -172,36 +225,35 @@ class Groups:
     ) -> None:
         """Fill each empty list whole, or leave it to the exact search."""
         share = 1.0 if allowed is None else np.count_nonzero(allowed) / len(allowed)
-        starts, width = hidden.matrix.row_start, scores.items.width
+        starts = hidden.matrix.row_start
         depths = np.maximum(starts[hidden.rows + 1] - starts[hidden.rows], 0).sum(axis=1)
         probes = probes or self.probes  # the more items are scanned, the more of them look good by chance
         depths += int((2 * lists.k + max(_FEWEST_RESCORED, probes)) / max(share, _NARROW))
         asks = scores.knows & (depths <= _DEEPEST)
         if share < _NARROW or not probes or not asks.any():
             return
-        probes = int(probes * max(lists.k / share / CALIBRATED_K, 1) ** 0.6)
-        index, options = self._lists_of(scores.items), _faiss().SearchParametersIVF()
-        options.nprobe = min(probes, len(self.centres))
+        probes = min(int(probes * max(lists.k / share / CALIBRATED_K, 1) ** 0.6), len(self.centres))
         lists.number_of(source)
         for start, stop in parallel.spans(len(lists), _QUERIES_PER_CHUNK):
             mine = depths[start:stop] * asks[start:stop]
-            queries = np.zeros((stop - start, self.centres.shape[1]), np.float32)
-            queries[:, :width], queries[:, width] = scores.queries.factors[scores.rows[start:stop]], 1
-            found = index.search(queries, max(int(mine.max()), 1), params=options)[1].astype(np.int32)
-            usable = (found >= 0) & (np.arange(found.shape[1]) < mine[:, None])
+            found = self._search(scores, slice(start, stop), probes, max(int(mine.max()), 1))
+            if stop - start > 1:  # each query gets the depth that it would get alone
+                found[np.arange(found.shape[1]) >= mine[:, None]] = -1
             if allowed is not None:
-                usable &= allowed[found]
-            owners, items = np.nonzero(usable)[0].astype(np.int32), found[usable]
-            values = scores.at(owners + np.int32(start), items)
-            candidates = SparseRows(starts_of(usable.sum(axis=1)), items, values, len(self.members))
+                found[~allowed[found]] = -1
+            items, depth = found.reshape(-1), found.shape[1]
+            values = scores.at(np.arange(start, stop, dtype=np.int32).repeat(depth), items)
+            candidates = SparseRows(np.arange(0, len(items) + 1, depth), items, values, len(self.members))
+            values[Hidden(hidden.matrix, hidden.rows[start:stop]).among(candidates)] = np.nan
             part = Lists(stop - start, lists.k)
-            part.add_best_of(source, Hidden(hidden.matrix, hidden.rows[start:stop]).taken_from(candidates))
+            part.add_best_of(source, candidates)
             lists.items[start:stop], lists.scores[start:stop] = part.items, part.scores
             lists.counts[start:stop] = part.counts * (part.counts == lists.k)
 
     def suits(self, items: Vectors) -> bool:
         return (
             self.centres.shape[1:] == (_columns(items),)
+            and self.lengths.shape == self.spreads.shape == self.centres.shape[:1]
             and self.codes.shape == (_columns(items) << _CODE_BITS,)
             and self.members.shape == items.known.shape
             and self.members.max() < len(self.centres)

@@ -9,7 +9,7 @@ from msgspec import Meta
 from penchant import extras
 from penchant.data.dataset import Dataset
 from penchant.data.reading import as_dataset
-from penchant.errors import PenchantError, listed, quoted
+from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.fitting import fit_model, require_fit
 from penchant.indexing import Recall, no_vectors
 from penchant.models import Blend, ModelLike, as_model
@@ -38,7 +38,7 @@ def fit(
     repeats: Repeats | None = None,
     seed: int = 0,
     start: Recommender | None = None,
-    index: Literal["exact", "ann"] = "exact",
+    index: Literal["exact", "ann"] | None = None,
     recall: float | None = None,
 ) -> Recommender:
     """Fit a recommender to a data set, or to anything that `read` takes without options.
@@ -58,18 +58,21 @@ def fit(
         start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
             Its model and its `repeats` are then the defaults.
         index: "ann" makes a factor model search a huge catalogue approximately. A search tries only those.
+            Unless given it is "exact", with a warning where "ann" would gain.
         recall: The share of the exact top ten that "ann" must find: 0.95 unless given.
     """
     repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed)
     if start is not None and not isinstance(start, Recommender):
         raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
     recall = checked("recall", recall, Recall | None)
-    if is_ann := checked("index", index, Literal["exact", "ann"]) == "ann":
+    if is_ann := checked("index", index, Literal["exact", "ann"] | None) == "ann":
         extras.require("ann")
     elif recall is not None:
         raise PenchantError("Exact search misses nothing, so recall needs --index ann (index= in Python).")
 
     def finished(recommender: Recommender) -> Recommender:
+        if index is None and (advice := recommender.index_advice):
+            warn(advice)
         return recommender.with_index("ann", recall or 0.95) if is_ann else recommender
 
     if model is None and recipe is None and start is None:
