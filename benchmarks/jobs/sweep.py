@@ -2,6 +2,8 @@
 
 Both have UUIDs for ids. The large one is sparse, and three of its users have 50,000 events each. The command
 line runs in this process, so the start of Python (see the startup job) is not in its times.
+Each command loads the model, and `fit` also reads both files and saves. The server fits nothing: "swap" is
+its taking up a new file. It lists many users by a request for each.
 """
 
 import contextlib
@@ -85,6 +87,8 @@ def sweep() -> Iterator[Row]:
         log, items = _tables(_SHAPES[size])
         model = scratch("swept.penchant")
         data = pc.read(log, items=items)
+        log.write_parquet(scratch("swept-log.parquet"))
+        items.write_parquet(scratch("swept-items.parquet"))
         pc.fit(data, "popular").save(model)
         with serving_model(model) as (url, _):
             for name in os.environ.get("PENCHANT_BENCHMARK_MODELS", " ".join(pc.models.REGISTRY)).split():
@@ -129,16 +133,22 @@ def _doors(
 
     commands = {
         "one": ("recommend", spare, "--user", user),
+        "all" if is_quick else "500 users": (
+            "recommend",
+            spare,
+            *(["--all"] if is_quick else ["--user", *some]),
+        ),
         "basket": ("recommend", spare, "--history", *basket),
+        "k=1000": ("recommend", spare, "--user", user, "-k", 1_000),
         "predict": ("predict", spare, files[0]),
         "similar": ("similar", spare, "--item", basket[0]),
         "explain": ("recommend", spare, "--user", user, "--explain"),
     }
     calls = {name: _command(*arguments, "-o", out) for name, arguments in commands.items()}
-    yield (
-        "command",
-        _times(calls | {"update": _command("update", spare, files[1], "-o", scratch("next.penchant"))}),
-    )
+    tables = (scratch("swept-log.parquet"), "--items", scratch("swept-items.parquet"))
+    calls["update"] = _command("update", spare, files[1], "-o", scratch("next.penchant"))
+    calls["fit"] = _command("fit", *tables, "--model", chosen.name, "-o", scratch("next.penchant"))
+    yield "command", _times(calls)
 
     connection = http.client.HTTPConnection(url.removeprefix("http://"))
     version = _request(connection, "/readyz")
@@ -146,8 +156,11 @@ def _doors(
     spare.replace(model)
     while version()["version"] == before:
         time.sleep(0.02)
+    swapping = 1e3 * (time.perf_counter() - started)
     calls = {
         "one": _request(connection, f"/v1/recommend?user={user}"),
+        "100 users": lambda: [_request(connection, f"/v1/recommend?user={one}")() for one in some[:100]],
+        "heaviest": _request(connection, "/v1/recommend", user=giant),
         "basket": _request(connection, "/v1/recommend", history=basket),
         "k=1000": _request(connection, "/v1/recommend", user=user, k=1_000),
         "predict": _request(connection, "/v1/predict", pairs=pairs.rows()),
@@ -155,5 +168,5 @@ def _doors(
         "explain": _request(connection, "/v1/recommend", user=user, explain=True),
         "event": _request(connection, "/v1/events", events=[{"user_id": "new", "item_id": basket[0]}]),
     }
-    yield "HTTP", f"swap {1e3 * (time.perf_counter() - started):.0f}, {_times(calls)}"
+    yield "HTTP", f"swap {swapping:.0f}, {_times(calls)}"
     connection.close()
