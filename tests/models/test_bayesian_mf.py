@@ -4,6 +4,7 @@ import pytest
 
 import penchant as pc
 from penchant.kernels.gibbs import sample_rows
+from penchant.kernels.lanes import padded_zeros
 from penchant.models import BayesianMF
 from tests.logs import rmse
 
@@ -32,7 +33,7 @@ def test_the_sampler_draws_from_the_exact_posterior():
             normals,
             vectors,
             errors,
-            np.empty((3, 6), np.float32),
+            padded_zeros(4, 6),
         )
     design = np.column_stack([other[:, :2], np.ones(6)])
     covariance = np.linalg.inv(np.diag(prior_precision) + 1.5 * design.T @ design)

@@ -4,7 +4,11 @@ import math
 
 import numpy as np
 
-from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, kernel
+from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
+from penchant.kernels.lanes import LANES, load, prefetch_entry, splat, store, total
+
+_AHEAD = 4  # entries
+_LINE = 16  # floats
 
 
 @kernel(reorder=True)
@@ -17,7 +21,7 @@ def sample_rows(
     other: Matrix,
     prior_means: Matrix,
     prior_precisions: Floats,
-    noise_precision: float,
+    noise_precision: Single,
     normals: Matrix,
     vectors: OutMatrix,
     errors: OutFloats,
@@ -26,30 +30,46 @@ def sample_rows(
     """Draw `vectors[first_row:stop_row]` anew, and leave each entry's error in `errors`.
 
     The last column of `vectors` and `other` is a bias. A row's partners are gathered into `tile`
-    (width × the longest row), transposed, so that each coordinate is two passes over contiguous memory,
-    and no k × k system is ever solved. `normals` holds a standard normal draw for each coordinate.
+    (width + 1 × the longest row, padded), transposed, with the errors last. So each coordinate is one pass
+    over contiguous memory, and no k × k system is ever solved. `normals` holds a standard normal draw for
+    each coordinate, from `first_row` on.
     """
-    bias = vectors.shape[1] - 1
+    width = vectors.shape[1]
+    bias, last_entry = width - 1, row_start[stop_row] - 1
     for row in range(first_row, stop_row):
-        start = np.uint64(row_start[row])
-        count = np.uint64(row_start[row + 1]) - start
-        for entry in range(count):
-            column = np.uint32(columns[start + entry])
-            error = targets[start + entry] - other[column, bias] - vectors[row, bias]
-            for factor in range(bias):
-                error -= vectors[row, factor] * other[column, factor]
+        start = row_start[row]
+        count = row_start[row + 1] - start
+        if count % LANES:
+            for factor in range(width + 1):
+                store(tile, factor, count - count % LANES, splat(0))
+        for entry in range(np.uint64(count)):
+            at = start + np.int64(entry)
+            coming = columns[min(at + _AHEAD, last_entry)] * width
+            for factor in range(0, width, _LINE):
+                prefetch_entry(other, coming + factor)
+            column = np.uint32(columns[at])
             for factor in range(bias):
                 tile[factor, entry] = other[column, factor]
-            tile[bias, entry], errors[start + entry] = 1, error
-        for factor in range(bias + 1):
-            squares = pull = np.float32(0)
-            for entry in range(count):
-                squares += tile[factor, entry] * tile[factor, entry]
-                pull += tile[factor, entry] * errors[start + entry]
+            tile[bias, entry], tile[width, entry] = 1, targets[at] - other[column, bias]
+        for lane in range(0, count, LANES):
+            left = load(tile, width, lane)
+            for factor in range(width):
+                left = left - splat(vectors[row, factor]) * load(tile, factor, lane)
+            store(tile, width, lane, left)
+
+        move = np.float32(0)
+        for factor in range(width):
+            squares = pulls = splat(0)
+            for lane in range(0, count, LANES):  # the errors take in the last coordinate's move on the way
+                left = load(tile, width, lane) - splat(move) * load(tile, max(factor - 1, 0), lane)
+                store(tile, width, lane, left)
+                partners = load(tile, factor, lane)
+                squares, pulls = squares + partners * partners, pulls + partners * left
             old, prior = vectors[row, factor], prior_precisions[factor]
-            precision = prior + noise_precision * squares
-            mean = (prior * prior_means[row, factor] + noise_precision * (pull + old * squares)) / precision
-            new = np.float32(mean + normals[row, factor] / math.sqrt(precision))
-            vectors[row, factor] = new
-            for entry in range(count):
-                errors[start + entry] -= (new - old) * tile[factor, entry]
+            variance = np.float32(1) / (prior + noise_precision * total(squares))
+            drift = variance * prior * (prior_means[row, factor] - old)
+            drift += normals[row - first_row, factor] * math.sqrt(variance)
+            move = drift + variance * noise_precision * total(pulls)
+            vectors[row, factor] = old + move
+        for entry in range(count):
+            errors[start + entry] = tile[width, entry] - move

@@ -30,7 +30,7 @@ from penchant.models.alternating import Matrix, Terms
 from penchant.models.base import Model, Predictions, Queries
 from penchant.models.factors import FactorFit, Factors, factor_bytes, of_items, require_finite, standardised
 from penchant.models.given import Change, Given
-from penchant.models.priors import Prior, Regression, draw_precision
+from penchant.models.priors import ROWS_PER_CHUNK, Prior, Regression, draw_precision, summed_over_rows
 from penchant.models.shapes import Products, Vectors
 from penchant.models.space import Space
 from penchant.options import Count
@@ -139,13 +139,13 @@ class _Chain:
     ) -> NDArray[np.float32]:
         """Draw the prior and then the vectors, and return each entry's error."""
         means, precisions = self.prior.draw(self.vectors, rng)
-        normals, rows = rng.standard_normal(self.vectors.shape, np.float32), self.rows
+        rows, width = self.rows, self.vectors.shape[1]
+        spans, seed = parallel.row_spans(rows.row_start, 25_000), int(rng.integers(2**63))
 
         def sample(start: int, stop: int) -> None:
+            normals = np.random.default_rng([seed, start]).standard_normal((stop - start, width), np.float32)
             longest = int(rows.row_counts[start:stop].max())
-            tile = np.empty(
-                (self.vectors.shape[1], longest // 32 * 32 + 48), np.float32
-            )  # an odd number of cache lines
+            tile = padded_zeros(width + 1, longest // 32 * 32 + 48)  # an odd number of cache lines
             sample_rows(
                 start,
                 stop,
@@ -162,17 +162,22 @@ class _Chain:
                 tile,
             )
 
-        parallel.run(sample, parallel.row_spans(rows.row_start, 25_000))
+        parallel.run(sample, spans)
         return self._errors
 
     def overlap(self) -> Matrix:
         """Of this draw's factors with the sum of those kept."""
-        return self.vectors[:, :-1].T @ self._sums[:, :-1]
+        return summed_over_rows(len(self.rows), lambda some: self.vectors[some].T @ self._sums[some])[
+            :-1, :-1
+        ]
 
     def keep(self, turn: Matrix) -> None:
-        turned = self.vectors @ turn
-        self._sums += turned
-        self._squares += np.square(turned, out=turned)
+        def add(start: int, stop: int) -> None:
+            turned = self.vectors[start:stop] @ turn
+            self._sums[start:stop] += turned
+            self._squares[start:stop] += np.square(turned, out=turned)
+
+        parallel.run(add, parallel.spans(len(self.rows), ROWS_PER_CHUNK))
         self._kept += 1
         self.prior.keep(turn)
 

@@ -6,17 +6,27 @@ such patterns; the logarithm of that count; its mean time; and its attributes, p
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant import parallel
 from penchant.data.features import Features
 from penchant.data.sparse import SparseRows
 from penchant.models.spectral import Gram, Matrix, by_blocks, times
 
+ROWS_PER_CHUNK = 2_048
+
 _SINGULAR_VECTORS, _SIDE_VECTORS = 128, 64
 _PLAIN_FEATURES = 3
+
+
+def summed_over_rows(count: int, work: Callable[[slice], Matrix]) -> Matrix:
+    """On all threads, in pieces that stay in the cache."""
+    parts = parallel.run(lambda *span: work(slice(*span)), parallel.spans(count, ROWS_PER_CHUNK))
+    return np.sum(parts, axis=0)
 
 
 def draw_precision(
@@ -116,14 +126,19 @@ class Regression:
         """Draw all three given the vectors, and return each row's prior mean and each column's precision."""
         precisions = self._weight_precisions + self._precisions * self._sizes.clip(0)[:, None]
         noise = rng.standard_normal(precisions.shape) / np.sqrt(precisions)
-        self._weights = self._precisions * (self._features.T @ vectors) / precisions + noise
+        moments = summed_over_rows(len(vectors), lambda some: self._features[some].T @ vectors[some])
+        self._weights = self._precisions * moments / precisions + noise
         self._weight_precisions = draw_precision(
             np.square(self._weights).sum(axis=0), len(self._weights), rng
         )
-        means = self._features @ self._weights.astype(np.float32)
-        self._precisions = draw_precision(
-            self._known.astype(np.float32) @ np.square(vectors - means), int(self._known.sum()), rng
-        )
+        means, weights = np.empty_like(vectors), self._weights.astype(np.float32)
+
+        def misses(some: slice) -> Matrix:
+            np.matmul(self._features[some], weights, out=means[some])
+            return self._known[some].astype(np.float32) @ np.square(vectors[some] - means[some])
+
+        squares = summed_over_rows(len(vectors), misses).astype(np.float64)
+        self._precisions = draw_precision(squares, int(self._known.sum()), rng)
         return means, self._precisions.astype(np.float32)
 
     def keep(self, turn: Matrix) -> None:
