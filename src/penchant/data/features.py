@@ -6,10 +6,11 @@ its column's quantiles, each column has length 1, and so has the whole row.
 """
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,34 +23,38 @@ from penchant.data.sparse import SparseRows, side_by_side, starts_of
 from penchant.errors import PenchantError, quoted
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Chinese and Japanese put no spaces between words
-_WORD = re.compile(f"([{_UNSPACED}]+)|([^\\s{_UNSPACED}!-/:-@\\[-`{{-~\u2000-\u206f\u3000-\u303f]+)")
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(f"[{_UNSPACED}]+|[^\\s{_UNSPACED}!-/:-@\\[-`{{-~\u2000-\u206f\u3000-\u303f]+")
 _MOST_TERMS = 50_000
 _FEW_ROWS = 2_000  # in a larger table, a term that only one row has is dropped
 _QUANTILES = 8
 _NUMBER_WEIGHT = 0.5  # two rows near in price or year are less alike than two that share their words
 
 
-def _words(text: str) -> Iterable[str]:
-    for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text).casefold()):
-        if word:
-            yield word
-        else:
-            yield from unspaced
-            yield from (unspaced[n : n + 2] for n in range(len(unspaced) - 1))
+def _words(text: str) -> list[str]:
+    if text.isascii():
+        return _WORD.findall(text.lower())
+    words: list[str] = []
+    for run in _WORD.findall(unicodedata.normalize("NFKC", text).casefold()):
+        words += [*run, *(run[n : n + 2] for n in range(len(run) - 1))] if _UNSPACED_RUN.match(run) else [run]
+    return words
 
 
 def _terms(cell: Any, kind: Kind) -> list[str]:
-    if cell is None:
-        return []
-    parts = (
-        [str(part) for part in cell if part is not None]
-        if isinstance(cell, list | tuple | set)
-        else [str(cell)]
-    )
+    if isinstance(cell, list | tuple | set):
+        parts = [str(part) for part in cell if part is not None]
+    else:
+        parts = [] if cell is None else [str(cell)]
     if kind == "text":
-        return list(_words(" ".join(parts)))
+        return _words(" ".join(parts))
     pieces = [piece for part in parts for piece in part.split("|")] if kind == "labels" else parts
     return list(dict.fromkeys(term for piece in pieces if (term := piece.strip().casefold())))
+
+
+def _terms_of_each(cells: Sequence[Any], kind: Kind) -> list[list[str]]:
+    """In Python, since Polars' threads do not survive a fork. Equal texts are split once."""
+    of_text = {cell: _terms(cell, kind) for cell in {cell for cell in cells if type(cell) is str}}
+    return [of_text[cell] if type(cell) is str else _terms(cell, kind) for cell in cells]
 
 
 def _cells(column: pl.Series, kind: Kind) -> list[Any]:
@@ -103,7 +108,7 @@ class ColumnEncoder:
                     else centre
                 )
         else:
-            rows_with = Counter(term for cell in cells for term in set(_terms(cell, kind)))
+            rows_with = Counter(itertools.chain.from_iterable(map(set, _terms_of_each(cells, kind))))
             least = 1 if len(cells) <= _FEW_ROWS else 2
             counts = sorted(
                 (entry for entry in rows_with.items() if entry[1] >= least),
@@ -148,14 +153,17 @@ class ColumnEncoder:
                 if weighted
                 else _from_dense(np.where(np.isnan(vectors), self.centre, vectors))
             )
-        position = self._position
-        rows = [
-            Counter(position[term] for term in _terms(cell, self.kind) if term in position) for cell in cells
-        ]
-        columns = np.array([column for row in rows for column in row], np.int32)
-        values = 1 + np.log(np.array([count for row in rows for count in row.values()], np.float32))
+        rows, width = _terms_of_each(cells, self.kind), len(self._position)
+        found = map(self._position.get, itertools.chain.from_iterable(rows), itertools.repeat(-1))
+        columns = np.fromiter(found, np.int64)
+        keys = np.repeat(np.arange(len(rows)) * width, list(map(len, rows))) + columns
+        keys, counts = np.unique(keys[columns >= 0], return_counts=True)
+        owners, columns = np.divmod(keys, max(width, 1))
         marks = SparseRows(
-            starts_of(np.array([len(row) for row in rows], int)), columns, values, len(position)
+            starts_of(np.bincount(owners, minlength=len(rows))),
+            columns.astype(np.int32),
+            1 + np.log(counts, dtype=np.float32),
+            width,
         )
         return (
             marks.scaled(columns=self.terms["rarity"].to_numpy()).unit_rows()
