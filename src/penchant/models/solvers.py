@@ -201,23 +201,33 @@ def stochastic_descent(
     """One step for each rating in turn, at a rate that falls to 0 over the epochs.
 
     Users and items are dealt into a grid. Cells on one diagonal share no user and no item, so they run
-    together without races, and the seed fixes the result for any number of threads.
+    together without races, and the seed fixes the result for any number of threads. Each band's rows are
+    kept side by side meanwhile, or the threads would fight over cache lines.
     """
     ratings = problem.by_user
-    size = int(np.clip(np.sqrt(len(ratings.values) / _RATINGS_PER_CELL), 1, 32))
-    user_band, item_band = (rng.integers(size, size=len(counts), dtype=np.int32) for counts in problem.counts)
-    entry_users = ratings.entry_rows()
-    cells = user_band[entry_users] * np.int32(size) + item_band[ratings.columns]
+    size = int(np.clip(np.sqrt(len(ratings.values) / _RATINGS_PER_CELL) // 2 * 2, 1, 32))
+    dealt = [rng.permutation(len(counts)) for counts in problem.counts]
+    user_places, item_places = (np.argsort(rows).astype(np.int32) for rows in dealt)
+    user_band, item_band = (
+        (places * np.int64(size) // len(places)).astype(np.int32) for places in (user_places, item_places)
+    )
+    cells = np.repeat(user_band * np.int32(size), ratings.row_counts) + item_band.take(ratings.columns)
     order = pairs.pair_order(cells, rng.integers(1 << 20, size=len(cells), dtype=np.int32))
     starts = starts_of(count_each(cells, size * size)).tolist()
-    shuffled = (entry_users[order], ratings.columns[order], ratings.values[order])
+    shuffled = (
+        np.repeat(user_places, ratings.row_counts).take(order),
+        item_places.take(ratings.columns.take(order)),
+        ratings.values.take(order),
+    )
     shares = [
         (
             np.stack([penalties, np.full(len(counts), problem.user_penalty.damping)], axis=1)
             / np.maximum(counts, 1)[:, None]
-        ).astype(np.float32)
-        for counts, penalties in zip(problem.counts, problem.penalties, strict=True)
+        ).astype(np.float32)[rows]
+        for counts, penalties, rows in zip(problem.counts, problem.penalties, dealt, strict=True)
     ]
+    sides = list(zip((users, items), dealt, strict=True))
+    banded = [Side(padded(side.factors[rows]), side.biases[rows]) for side, rows in sides]
     for epoch in itertools.count():
         step = rate * (1 - epoch / epochs)
         for diagonal in rng.permutation(size):
@@ -226,6 +236,8 @@ def stochastic_descent(
                 descend_ratings,
                 [(starts[cell], starts[cell + 1]) for cell in on_diagonal],
                 *(*shuffled, *shares, step, step * problem.biases),
-                *(users.factors, users.biases, items.factors, items.biases),
+                *(part for side in banded for part in (side.factors, side.biases)),
             )
+        for (side, rows), moved in zip(sides, banded, strict=True):
+            side.factors[rows], side.biases[rows] = moved.factors, moved.biases
         yield problem.loss(users, items)
