@@ -33,7 +33,8 @@ def _sorted_keys(
             part |= np.arange(start, stop, dtype=np.uint32)
 
     parallel.run(pack, parallel.spans(len(keys), _CHUNK))
-    keys.sort()
+    if any((part[1:] < part[:-1]).any() for part in (keys[:1_000], keys)):  # many files come sorted
+        keys.sort()
     return keys
 
 

@@ -62,6 +62,29 @@ def _add_four(
 
 
 @helper
+def _prefetch_row(columns: Indices, first: Integer) -> None:
+    """Or each row would start with a miss in the cache."""
+    for line in range(0, 128, 16):
+        prefetch_entry(columns, first + line)
+
+
+@helper
+def _add_entries(
+    sums: OutMatrix, columns: Indices, values: Floats, first: Integer, last: Integer, weight: Single
+) -> None:
+    whole = last - (last - first) % np.uint64(4)
+    if len(values):
+        for at in range(first, whole, np.uint64(4)):
+            a, b, c, d = values[at], values[at + _1], values[at + _2], values[at + _3]
+            _add_four(sums, columns, at, weight * a, weight * b, weight * c, weight * d)
+    else:
+        for at in range(first, whole, np.uint64(4)):
+            _add_four(sums, columns, at, weight, weight, weight, weight)
+    for at in range(whole, last):
+        sums[0, np.uint32(columns[at])] += weight * values[at] if len(values) else weight
+
+
+@helper
 def add_row(
     start: Integer,
     stop: Integer,
@@ -88,27 +111,9 @@ def add_row(
             for lane in range(0, sums.shape[1], LANES):
                 store(sums, 0, lane, load(sums, 0, lane) + splat(weight) * load(dense, slot, lane))
             continue
-        soon = right_start[middles[min(entry + 1, stop - 1)]]  # each row starts with a miss in the cache
+        _prefetch_row(columns, right_start[middles[min(entry + 1, stop - 1)]])
         prefetch_entry(right_start, middles[min(entry + 4, stop - 1)])
-        for line in range(0, 128, 16):
-            prefetch_entry(columns, soon + line)
-        whole = last - (last - first) % np.uint64(4)
-        if len(values):
-            for at in range(first, whole, np.uint64(4)):
-                _add_four(
-                    sums,
-                    columns,
-                    at,
-                    weight * values[at],
-                    weight * values[at + _1],
-                    weight * values[at + _2],
-                    weight * values[at + _3],
-                )
-        else:
-            for at in range(first, whole, np.uint64(4)):
-                _add_four(sums, columns, at, weight, weight, weight, weight)
-        for at in range(whole, last):
-            sums[0, np.uint32(columns[at])] += weight * values[at] if len(values) else weight
+        _add_entries(sums, columns, values, first, last, weight)
     return terms
 
 
@@ -289,19 +294,24 @@ def add_upper_gram(
     left_start: Longs,
     middles: Indices,
     weights: Floats,
+    mirrors: Longs,
     right_start: Longs,
     columns: Indices,
     values: Floats,
     gram: OutMatrix,
 ) -> None:
-    """Rows `first` to `stop` of the product from the diagonal on, in a dense matrix. Columns are sorted."""
+    """Rows `first` to `stop` of the product from the diagonal on, in a dense matrix.
+
+    The left side is the right one transposed, and `mirrors` says where each of its entries is there.
+    Columns are sorted, so the diagonal is where a row's terms start.
+    """
     for row in range(first, stop):
-        for entry in range(left_start[row], left_start[row + 1]):
-            weight, other = weights[entry], right_start[middles[entry] + 1] - 1
-            begin = right_start[middles[entry]]
-            while other >= begin and columns[np.uint64(other)] >= row:
-                gram[row, np.uint32(columns[np.uint64(other)])] += weight * values[np.uint64(other)]
-                other -= 1
+        sums, end = gram[row : row + 1], left_start[row + 1]
+        for entry in range(left_start[row], end):
+            _prefetch_row(columns, mirrors[min(entry + 2, end - 1)])
+            prefetch_entry(right_start, middles[min(entry + 4, end - 1)] + 1)
+            last = np.uint64(right_start[middles[entry] + 1])
+            _add_entries(sums, columns, values, np.uint64(mirrors[entry]), last, weights[entry])
 
 
 @kernel(reorder=True)

@@ -103,20 +103,14 @@ class EASE(RankingModel):
     def _gram(self, likes: SparseRows) -> NDArray[np.float32]:
         """The upper triangle of Xᵀ W X."""
         user_weights = (np.maximum(likes.row_counts, 1) / likes.typical_count) ** -self.user_damping
-        by_item = likes.transposed().scaled(columns=user_weights)
+        by_item, mirrors = likes.transposed_with_order()
         gram = np.zeros((likes.n_columns, likes.n_columns), np.float32)
         parallel.run(
             add_upper_gram,
             parallel.spans(len(gram), 32),
-            *(
-                by_item.row_start,
-                by_item.columns,
-                by_item.values,
-                likes.row_start,
-                likes.columns,
-                likes.values,
-                gram,
-            ),
+            *by_item.scaled(columns=user_weights).arrays,
+            mirrors.astype(np.int64, copy=False),
+            *(likes.row_start, likes.columns, likes.values[:0] if likes.is_binary else likes.values, gram),
         )
         return gram
 
@@ -152,11 +146,13 @@ def _largest_weights(
 ) -> tuple[NDArray[np.generic], ...]:
     """For some rows of B: how many weights each keeps, their columns, and their values."""
     rows = inverse[start:stop].copy()
-    rows[:, :start] = inverse[:start, start:stop].T
+    rows[:, :start] = np.ascontiguousarray(inverse[:start, start:stop]).T
     square = np.triu(rows[:, start:stop], 1)
     rows[:, start:stop] = square + square.T
     rows /= -inverse.diagonal()
     sizes = np.abs(rows)
     largest_dropped = np.partition(sizes, -keep - 1, axis=1)[:, -keep - 1, None] if keep < len(inverse) else 0
-    kept = sizes > largest_dropped
-    return kept.sum(axis=1), (np.flatnonzero(kept) % len(inverse)).astype(np.int32), rows[kept]
+    kept = np.flatnonzero(sizes > largest_dropped)
+    row_ends = np.arange(len(rows) + 1) * len(inverse)
+    counts = np.diff(kept.searchsorted(row_ends))
+    return counts, (kept - np.repeat(row_ends[:-1], counts)).astype(np.int32), rows.take(kept)
