@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutMatrix, Single, kernel
+from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
 from penchant.kernels.lanes import LANES, load, splat, store
 
 BLOCK = 2 * LANES  # columns in one pass over the matrix
@@ -28,6 +28,26 @@ def propagate(
             right = right + value * load(block, columns[entry], LANES)
         store(product, row, 0, splat(scale) * left)
         store(product, row, LANES, splat(scale) * right)
+
+
+@kernel()
+def propagate_one(
+    row_start: Longs, columns: Indices, values: Floats, vector: Floats, scale: Single, product: OutFloats
+) -> None:
+    """`scale` × matrix × `vector`. Four sums run side by side, so that no term waits for the last."""
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    for row in range(len(row_start) - 1):
+        entry, last = np.uint64(row_start[row]), np.uint64(row_start[row + 1])
+        a = b = c = d = np.float32(0)
+        while entry + three < last:
+            a += values[entry] * vector[np.uint32(columns[entry])]
+            b += values[entry + one] * vector[np.uint32(columns[entry + one])]
+            c += values[entry + two] * vector[np.uint32(columns[entry + two])]
+            d += values[entry + three] * vector[np.uint32(columns[entry + three])]
+            entry += four
+        for rest in range(entry, last):
+            a += values[rest] * vector[np.uint32(columns[rest])]
+        product[row] = scale * ((a + b) + (c + d))
 
 
 @kernel()

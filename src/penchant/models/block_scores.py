@@ -16,7 +16,7 @@ class Blocks:
     """Where a score is not above 0, the model has no opinion."""
 
     compute: Callable[[NDArray[np.int32]], NDArray[np.float32]]
-    """Items × BLOCK scores, for up to BLOCK positions of queries."""
+    """Items × BLOCK scores, for up to BLOCK positions of queries. For one, a single column will do."""
     of_item: Callable[[int], NDArray[np.float32]]
     """Every query's score for one item, which is far cheaper than all their blocks."""
 

@@ -145,10 +145,14 @@ class GraphFit(Fitted):
         return _power(self.lift, -1)
 
     def _filtered(self, signals: SparseRows) -> Matrix:
-        """(h(G) + V Vᵀ) times up to BLOCK rows, as columns."""
-        block = padded_zeros(len(self.lift), BLOCK)
+        """(h(G) + V Vᵀ) times up to BLOCK rows, as columns. One row gives one column, and more give BLOCK."""
+        is_one = len(signals) == 1
+        block = np.zeros((len(self.lift), 1), np.float32) if is_one else padded_zeros(len(self.lift), BLOCK)
         block[signals.columns, signals.entry_rows()] = signals.values
-        filtered = self._gram.chebyshev(self.coefficients, block)
+        if is_one:
+            filtered = self._gram.chebyshev_of_one(self.coefficients, block[:, 0])
+        else:
+            filtered = self._gram.chebyshev(self.coefficients, block)
         if self.smooth.size:
             touched = np.unique(signals.columns)
             filtered[:, : len(signals)] += self.smooth @ (

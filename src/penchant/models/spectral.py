@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data.sparse import SparseRows
 from penchant.kernels.lanes import padded, padded_zeros
-from penchant.kernels.propagation import BLOCK, propagate, recur
+from penchant.kernels.propagation import BLOCK, propagate, propagate_one, recur
 
 Matrix = NDArray[np.float32]
 
@@ -36,6 +36,20 @@ def by_blocks(dense: NDArray[np.floating], n_rows: int, apply: Callable[[Matrix]
     return result
 
 
+def _clenshaw(
+    coefficients: NDArray[np.float64], block: Matrix, multiply: Callable[[Matrix, float, Matrix], None]
+) -> Matrix:
+    """Σ cₙ Tₙ(2 G − 1) × `block`, where `multiply(x, scale, product)` sets the product to scale × G x."""
+    current = padded(block * np.float32(coefficients[-1]))
+    previous, product = padded_zeros(len(block), BLOCK), padded_zeros(len(block), BLOCK)
+    for degree in range(len(coefficients) - 2, -1, -1):
+        double = 2.0 if degree else 1.0
+        multiply(current, 2 * double, product)
+        recur(product, current, previous, double, block, coefficients[degree])
+        current, previous = previous, current
+    return current
+
+
 @dataclass(frozen=True, eq=False)
 class Gram:
     matrix: SparseRows
@@ -45,15 +59,24 @@ class Gram:
         return self.matrix.transposed()
 
     def chebyshev(self, coefficients: NDArray[np.float64], block: Matrix, top: float = 1.0) -> Matrix:
-        """Σ cₙ Tₙ(2 G / top − 1) × `block`, by Clenshaw's recurrence."""
-        current, previous = padded(block * np.float32(coefficients[-1])), padded_zeros(len(block), BLOCK)
-        across, product = padded_zeros(len(self.matrix), BLOCK), padded_zeros(len(block), BLOCK)
-        for degree in range(len(coefficients) - 2, -1, -1):
-            double = 2.0 if degree else 1.0
-            times(self.transposed, times(self.matrix, current, product=across), 2 * double / top, product)
-            recur(product, current, previous, double, block, coefficients[degree])
-            current, previous = previous, current
-        return current
+        """Σ cₙ Tₙ(2 G / top − 1) × `block`."""
+        across = padded_zeros(len(self.matrix), BLOCK)
+
+        def multiply(current: Matrix, scale: float, product: Matrix) -> None:
+            times(self.transposed, times(self.matrix, current, product=across), scale / top, product)
+
+        return _clenshaw(coefficients, block, multiply)
+
+    def chebyshev_of_one(self, coefficients: NDArray[np.float64], vector: NDArray[np.float32]) -> Matrix:
+        """The same for one vector, as a column. It fits the cache far better than a block does."""
+        across, folded = np.empty(len(self.matrix), np.float32), padded_zeros(-(-len(vector) // BLOCK), BLOCK)
+        folded.reshape(-1)[: len(vector)] = vector
+
+        def multiply(current: Matrix, scale: float, product: Matrix) -> None:
+            propagate_one(*self.matrix.arrays, current.reshape(-1), 1.0, across)
+            propagate_one(*self.transposed.arrays, across, scale, product.reshape(-1))
+
+        return _clenshaw(coefficients, folded, multiply).reshape(-1, 1)[: len(vector)]
 
     def ridge(self, targets: Matrix, penalty: float) -> Matrix:
         """The W that minimises ‖A W − targets‖² + penalty ‖W‖², nearly: a few conjugate-gradient steps."""
@@ -114,7 +137,8 @@ class Gram:
 def _orthonormal(vectors: Matrix) -> Matrix:
     """A basis of the columns' span, from their small Gram matrix."""
     exact = vectors.astype(np.float64)
-    exact /= np.maximum(np.linalg.norm(exact, axis=0), 1e-30)
-    sizes, axes = np.linalg.eigh(exact.T @ exact)
+    gram = exact.T @ exact
+    inverse = 1 / np.maximum(np.sqrt(gram.diagonal()), 1e-30)[:, None]
+    sizes, axes = np.linalg.eigh(inverse * gram * inverse.T)
     real = sizes > max(1e-12 * sizes[-1], 1e-20)
-    return (exact @ (axes[:, real] / np.sqrt(sizes[real]))).astype(np.float32)
+    return (exact @ (inverse * axes[:, real] / np.sqrt(sizes[real]))).astype(np.float32)

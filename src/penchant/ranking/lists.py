@@ -11,6 +11,7 @@ from penchant import parallel, progress
 from penchant.data.sparse import SparseRows
 from penchant.kernels import top_k
 from penchant.kernels.heaps import BARRED
+from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.kernels.sums import top_of_rows
 from penchant.models.block_scores import Blocks
@@ -152,6 +153,8 @@ class Lists:
             block[self.items[start + slots, places], slots] = 0
             if allowed is not None:
                 block[~allowed] = 0
+            if block.shape[1] < BLOCK:
+                block = padded(block, BLOCK)
             scratch = np.empty(BLOCK * self.k, np.int64), np.empty((1, BLOCK), np.float32)
             top_k.top_of_block(start, stop, block, self.items.reshape(-1), self.scores, self.counts, *scratch)
 
