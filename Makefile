@@ -1,9 +1,10 @@
 # Each target installs what it needs into .venv. Choose another Python with PYTHON=python3.13.
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+WHEEL_BIN := $(BIN:.venv/%=.cache/wheel/%)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-bounds lint benchmark
+.PHONY: demo test test-bounds test-wheel lint benchmark
 
 demo: .venv/installed
 	$(BIN)/penchant demo
@@ -14,6 +15,13 @@ test: .venv/installed-dev
 # The kernels again, with every index checked, and compiled for a processor with narrower vectors.
 test-bounds: .venv/installed-dev
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest tests/kernels tests/models tests/conformance
+
+# As a user installs it: a wheel, no extras, and the newest versions of its dependencies.
+test-wheel:
+	$(PYTHON) -m venv --clear .cache/wheel
+	$(WHEEL_BIN)/python -m pip install --quiet . pytest pytest-timeout
+	$(WHEEL_BIN)/penchant demo
+	$(WHEEL_BIN)/pytest --noconftest tests/store
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
