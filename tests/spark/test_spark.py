@@ -51,6 +51,14 @@ def test_implicit_als_reaches_the_loss_and_the_ndcg_of_one_machine(session, part
     )
 
 
+def test_ratings_less_their_means_are_liked_above_zero_as_on_one_machine(session, parts):
+    log = parts.train.to_frame().with_columns(pl.col("rating") - pl.col("rating").mean().over("user_id"))
+    model = ImplicitALS(factors=2, iterations=1)
+    ours = pc.spark.fit(session.createDataFrame(log.to_arrow()), model).to_recommender()
+    assert ours.histories.scale == pc.read(log).scale
+    assert ours.histories.scale.liked == 0
+
+
 def test_explicit_als_reaches_the_loss_and_the_error_of_one_machine(session, parts):
     model, log = MatrixFactorization(factors=4, regularization=10, iterations=8), parts.train.to_frame()
     ours, single = (

@@ -23,13 +23,16 @@ class Scale:
     liked: float
 
     @classmethod
-    def of(cls, ratings: NDArray[np.float32], liked: float | None = None) -> "Scale":
+    def of(
+        cls, ratings: NDArray[np.float32], liked: float | None = None, mean: float | None = None
+    ) -> "Scale":
+        """With their `mean`, `ratings` may be a sample that holds the extremes."""
         low, high = float(ratings.min()), float(ratings.max())
         if liked is None:
             # Ratings that have had their means taken off are on no scale: a like is one above the mean.
             is_centred = (
                 low < 0
-                and abs(ratings.mean(dtype=np.float64)) < 1e-6 * high
+                and abs(ratings.mean(dtype=np.float64) if mean is None else mean) < 1e-6 * high
                 and len(np.unique(ratings[:10_000])) > 21
             )
             liked = 0.0 if is_centred else max(low + _LIKED_SHARE_OF_SCALE * (high - low), 0.0)

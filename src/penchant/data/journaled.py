@@ -51,7 +51,7 @@ def with_journal(
         _without(data, pl.concat([earlier["user_id"].drop_nulls(), forgotten])),
         entries.filter(_EVENTS),
     )
-    like = model[0] if model and len(model[0].events.values) else data.histories if len(data) else None
+    like = model[0] if model and len(model[0].events.values) else data if len(data) else None
     is_rated = like.scale is not None if like else events["rating"].is_not_null().any()
     usable = events.filter(pl.col("rating").is_not_null() == is_rated)
     notes = [f"Added {counted(usable.height, 'event')} from the store {journal.name}."]
@@ -59,7 +59,10 @@ def with_journal(
         kind = "no" if is_rated else "a"
         notes.append(f"Left out {counted(events.height - usable.height, 'stored event')} with {kind} rating.")
     if usable.height:
-        data = _extended(data, usable, is_rated, like.typical_weight if like else 1.0)
+        if like and not is_rated and usable["weight"].has_nulls():
+            histories = like.histories if isinstance(like, Dataset) else like
+            usable = usable.with_columns(pl.col("weight").fill_null(histories.typical_weight))
+        data = _extended(data, usable, is_rated)
     changes = [
         (item, json.loads(text))
         for item, text in earlier.vstack(entries).filter(kind="item")["item_id", "attributes"].rows()
@@ -111,7 +114,7 @@ def with_more(ids: Ids, texts: pl.Series) -> tuple[Ids, pl.Series]:
     return ids.joined(Ids((as_numbers if as_numbers.cast(pl.String).equals(new) else new).sort())), texts
 
 
-def _extended(data: Dataset, events: pl.DataFrame, is_rated: bool, usual_weight: float) -> Dataset:
+def _extended(data: Dataset, events: pl.DataFrame, is_rated: bool) -> Dataset:
     (user_ids, users), (item_ids, items) = (
         with_more(data.log.user_ids, events["user_id"]),
         with_more(data.log.item_ids, events["item_id"]),
@@ -128,7 +131,7 @@ def _extended(data: Dataset, events: pl.DataFrame, is_rated: bool, usual_weight:
         user_ids,
         item_ids,
         both(old.ratings, events["rating"]) if is_rated else None,
-        None if is_rated else both(old.weights, events["weight"].fill_null(usual_weight)),
+        None if is_rated else both(old.weights, events["weight"].fill_null(1)),
         both(old.times, events["time"]) if old.times is not None or not len(old) else None,
     )
     blanks = np.zeros(events.height, np.int32)

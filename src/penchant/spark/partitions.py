@@ -64,6 +64,8 @@ class Survey:
     values: np.ndarray
     times: np.ndarray | None
     scale: Scale | None
+    total: float
+    """Of all the values."""
 
     @classmethod
     def of(cls, block: Block) -> "Survey":
@@ -71,9 +73,8 @@ class Survey:
         values = histories.events.values if histories.scale else histories.likes.values
         times = None if histories.times is None else _sample(histories.times)
         sizes = histories.n_users, len(histories.events.values)
-        return cls(
-            block.item_ids, *sizes, not block.user_ids.numeric, _sample(values), times, histories.scale
-        )
+        is_text, total = not block.user_ids.numeric, float(values.sum(dtype=np.float64))
+        return cls(block.item_ids, *sizes, is_text, _sample(values), times, histories.scale, total)
 
     def __add__(self, other: "Survey") -> "Survey":
         if (self.times is None) != (other.times is None) or (self.scale is None) != (other.scale is None):
@@ -88,6 +89,7 @@ class Survey:
             if self.times is None or other.times is None
             else _sample(np.append(self.times, other.times)),
             self.scale,
+            self.total + other.total,
         )
 
     def as_histories(self) -> Histories:
@@ -171,4 +173,5 @@ def blocks_of(
     if not isinstance(survey, Survey):
         blocks.unpersist()
         raise PenchantError(survey or f"The DataFrame has no usable rows. Check the columns {found}.")
-    return blocks, replace(survey, scale=survey.scale and Scale.of(survey.values, reading.get("liked")))
+    scale = survey.scale and Scale.of(survey.values, reading.get("liked"), survey.total / survey.n_events)
+    return blocks, replace(survey, scale=scale)
