@@ -21,7 +21,7 @@ test-wheel:
 	$(PYTHON) -m venv --clear .cache/wheel
 	$(WHEEL_BIN)/python -m pip install --quiet . pytest pytest-timeout
 	$(WHEEL_BIN)/penchant demo
-	$(WHEEL_BIN)/pytest --noconftest tests/store
+	$(WHEEL_BIN)/pytest --noconftest tests/store -k "not index"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

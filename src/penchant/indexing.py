@@ -1,5 +1,6 @@
 """Building a model's approximate search, and calibrating it on the model's own users and items."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -12,6 +13,8 @@ from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Queries
 from penchant.models.blend import Blend
+from penchant.models.given import Growth
+from penchant.models.shapes import Vectors
 from penchant.options import checked
 from penchant.ranking.hidden import Hidden
 from penchant.ranking.index import Groups, exact_search_ends_early
@@ -22,6 +25,7 @@ Recall = Annotated[float, Meta(gt=0, le=1)]
 MANY_ITEMS = 300_000
 
 _QUERIES = 1_000
+_QUERIES_AFTER_UPDATE = 250
 _FEW_QUERIES = 16
 
 
@@ -43,24 +47,45 @@ def _lists_asked(
     return ranker.fitted.score(Queries(ranker.histories, users, stored=True)), Hidden.of(events, seen)
 
 
-def _similar_asked(ranker: Ranker, rng: np.random.Generator) -> tuple[Any, Hidden]:
+def _similar_asked(ranker: Ranker, count: int, rng: np.random.Generator) -> tuple[Any, Hidden]:
     """An item is looked at as often as it is used."""
-    items = _some(ranker.histories.events.column_counts, _QUERIES, rng)
+    items = _some(ranker.histories.events.column_counts, count, rng)
     return ranker.fitted.similar(items), Hidden.of(SparseRows.one_each(items, ranker.histories.n_items))
 
 
 def indexed(ranker: Ranker, recall: float, repeats: Repeats, seed: int) -> Ranker:
     recall, rng = checked("recall", recall, Recall), np.random.default_rng(seed)
     if (sides := ranker.searched_vectors()) is None:
+        if ranker.fitted.vectors() is not None and ranker.model.starts_warm:
+            raise PenchantError(
+                "This model's vectors are all 0, so there is nothing to index. Use exact search."
+            )
         raise no_vectors(ranker.model.label())
-    lists = [_lists_asked(ranker, repeats, _QUERIES, rng) for _ in ("trial", "check")]
-    similar = [_similar_asked(ranker, rng) for _ in ("trial", "check")]
+    lists = _lists_asked(ranker, repeats, _QUERIES, rng), _lists_asked(ranker, repeats, _QUERIES, rng)
+    similar = _similar_asked(ranker, _QUERIES, rng), _similar_asked(ranker, _QUERIES, rng)
     with progress.task("Indexing"):
         return replace(
             ranker,
             index=Groups.of(sides[0], seed).calibrated(recall, *lists),
             similar_index=Groups.of(sides[1], seed).calibrated(recall, *similar),
         )
+
+
+def reindexed(ranker: Ranker, earlier: Ranker, items: Growth, repeats: Repeats, seed: int) -> Ranker:
+    """With the indexes of before an update. They scan more groups if the new vectors have cost recall."""
+    if not (earlier.index and earlier.similar_index and (sides := ranker.searched_vectors())):
+        return ranker
+    rng, count = np.random.default_rng(seed), _QUERIES_AFTER_UPDATE
+
+    def renewed(old: Groups, side: Vectors, ask: Callable[[], tuple[Any, Hidden]]) -> Groups:
+        groups = old.covering(side, items)
+        return groups.calibrated(old.target, ask(), ask(), old.probes) if old.probes else groups
+
+    return replace(
+        ranker,
+        index=renewed(earlier.index, sides[0], lambda: _lists_asked(ranker, repeats, count, rng)),
+        similar_index=renewed(earlier.similar_index, sides[1], lambda: _similar_asked(ranker, count, rng)),
+    )
 
 
 def advice(ranker: Ranker, repeats: Repeats) -> str | None:

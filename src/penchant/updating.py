@@ -14,6 +14,7 @@ from penchant.data.ids import Ids
 from penchant.data.log import Log
 from penchant.data.merging import merged
 from penchant.errors import PenchantError, warn
+from penchant.indexing import reindexed
 from penchant.models.given import Change, Given, Growth
 from penchant.ranking.exploration import with_exposures
 from penchant.ranking.fallback import Fallback
@@ -66,7 +67,9 @@ def updated(old: Contents, data: Dataset) -> Contents:
         fitted = model.update(old.ranker.fitted, change)
     return replace(
         old,
-        ranker=Ranker(model, fitted, fallback, histories).with_indexes_of(old.ranker, item_growth),
+        ranker=reindexed(
+            Ranker(model, fitted, fallback, histories), old.ranker, item_growth, old.repeats, old.seed
+        ),
         users=users,
         items=items,
         unfitted_items=unfitted,

@@ -23,7 +23,7 @@ def test_a_score_is_a_sum_of_the_members_scores_with_a_weight_for_each_user(name
 def test_a_tree_multiplies_the_sum_by_its_leaf():
     """The root asks whether the user has more events than most, and the second leaf is past the bound."""
     counts = LOG.group_by("user_id").len().sort("user_id")["len"].to_numpy()
-    tree = [3] * 7 + [float(np.log1p(np.median(counts) + 0.2))] * 7 + [-0.1] * 4 + [5] * 4
+    tree = [1] * 7 + [float(np.log1p(np.median(counts) + 0.2))] * 7 + [-0.1] * 4 + [5] * 4
     plain, lifted = (all_scores(pc.fit(LOG, Blend(trees=trees))) for trees in (None, [tree]))
     lifts = np.exp(np.where(counts > np.median(counts), 0.35, -0.1))
     np.testing.assert_allclose(lifted, plain * lifts[:, None], atol=1e-5)
@@ -57,7 +57,7 @@ def test_a_heavy_weight_gives_that_members_lists():
         ({"trees": [[0, 1]]}, "not learnt for"),
         ({"trees": []}, "not learnt for"),
         ({"trees": [[0] * 21 + [float("nan")]]}, "not learnt for"),
-        ({"trees": "deep"}, "trees cannot be"),
+        ({"trees": "deep"}, "give --recipe"),
         ({"rater": "ials"}, "predicts no ratings"),
     ],
 )

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -76,6 +77,7 @@ def test_saved_equals_loaded_and_batch_equals_single(ann, tmp_path):
     ann.save(tmp_path / "model")
     loaded = pc.load(tmp_path / "model")
     assert loaded.index == ann.index
+    assert pickle.loads(pickle.dumps(ann)).recommend(5).equals(ann.recommend(5))
     singles = pl.concat([loaded.recommend(user) for user in range(1, 30)])
     assert singles["item_id"].equals(ann.recommend(range(1, 30))["item_id"])
 
@@ -84,9 +86,25 @@ def test_an_item_added_later_is_found(ann, data):
     star = data.to_frame()["item_id"].mode()[0]
     twin = data.to_frame().filter(item_id=star).with_columns(item_id=pl.lit(0))
     after = ann.update(twin)
-    assert after.index == ann.index
+    assert after.index == pytest.approx(ann.index, abs=0.02)
     assert after.similar(star, k=1)["item_id"].item() == 0
     assert 0 in after.recommend(history=[star])["item_id"]
+
+
+@pytest.mark.parametrize("model", ["mf", pc.models.BayesianMF(iterations=20)])
+@pytest.mark.parametrize("seed", range(3))
+def test_recall_holds_after_many_new_items_with_their_own_biases(model, seed):
+    log = synthetic_log(Shape(1_000, 4_000, 60_000, tail=0.7, head=50), seed)
+    is_late = pl.col("item_id") % 4 == 0
+    after = pc.fit(log.filter(~is_late), model, index="ann").update(log.filter(is_late))
+    measured = recall(after.recommend(), after.with_index("exact").recommend())
+    assert measured > 0.94
+    assert after.index["recall"] == pytest.approx(measured, abs=0.025)
+
+
+def test_vectors_of_zeros_are_named():
+    with pytest.raises(pc.PenchantError, match="vectors are all 0"):
+        pc.fit(random_log().with_columns(rating=3), "mf", index="ann")
 
 
 def test_a_group_out_of_range_is_damage(ann, tmp_path):

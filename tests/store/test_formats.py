@@ -57,6 +57,8 @@ if __name__ == "__main__":
         if name == "blend":
             members = {pc.models.ImplicitALS(factors=2): 1, "item-knn": 0.5}
             rec = pc.fit(data, model(members, growth=[0, 0.3], rater="bias", trees=random_trees(2)))
+        if name == "mf":
+            rec = rec.with_index("ann", recall=1)
         rec.save(folder / f"{name}.penchant")
         scores[name] = {key: round(score, 5) for key, score in scores_of(rec).items()}
     (folder / "scores.json").write_text(json.dumps(scores) + "\n")

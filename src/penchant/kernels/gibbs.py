@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
-from penchant.kernels.lanes import LANES, load, prefetch_entry, splat, store, total
+from penchant.kernels.lanes import LANES, load, splat, store, total
+from penchant.kernels.products import prefetch_row
 
 _AHEAD = 4  # entries
-_LINE = 16  # floats
 
 
 @kernel(reorder=True)
@@ -44,9 +44,7 @@ def sample_rows(
                 store(tile, factor, count - count % LANES, splat(0))
         for entry in range(np.uint64(count)):
             at = start + np.int64(entry)
-            coming = columns[min(at + _AHEAD, last_entry)] * width
-            for factor in range(0, width, _LINE):
-                prefetch_entry(other, coming + factor)
+            prefetch_row(other, columns[min(at + _AHEAD, last_entry)])
             column = np.uint32(columns[at])
             for factor in range(bias):
                 tile[factor, entry] = other[column, factor]

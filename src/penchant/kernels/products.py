@@ -2,11 +2,18 @@
 
 import numpy as np
 
-from penchant.kernels.jit import Flags, Floats, Indices, Matrix, OutFloats, kernel
+from penchant.kernels.jit import Flags, Floats, Indices, Integer, Matrix, OutFloats, helper, kernel
 from penchant.kernels.lanes import prefetch_entry
 
 _AHEAD = 6  # pairs
 _LINE = 16  # floats
+
+
+@helper
+def prefetch_row(matrix: Matrix, row: Integer) -> None:
+    """Of a matrix that need not be padded. A row out of range does no harm."""
+    for column in range(0, matrix.shape[1], _LINE):
+        prefetch_entry(matrix, row * matrix.shape[1] + column)
 
 
 @kernel(reorder=True)
@@ -24,11 +31,8 @@ def score_pairs(
     scores: OutFloats,
 ) -> None:
     """Both offsets plus the product of both vectors; NaN where either side is −1 or not known."""
-    width = column_factors.shape[1]
     for pair in range(first, stop):
-        coming = columns[min(pair + _AHEAD, stop - 1)] * width
-        for factor in range(0, width, _LINE):
-            prefetch_entry(column_factors, coming + factor)
+        prefetch_row(column_factors, columns[min(pair + _AHEAD, stop - 1)])
         row, column = rows[pair], columns[pair]
         if row < 0 or column < 0 or not (row_known[row] and column_known[column]):
             scores[pair] = np.nan

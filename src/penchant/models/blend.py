@@ -86,6 +86,8 @@ class Blend(Model):
             )
         if rater is not None and not rater.predicts_ratings:
             raise PenchantError(f"The {rater.name} model predicts no ratings. Give a rater such as bayes-mf.")
+        if isinstance(trees, str):
+            raise PenchantError("Trees come from a search. To fit with them again, give --recipe its recipe.")
         trees = checked("trees", trees, Trees)
         if trees is not None and not (
             all(len(tree) == TREE_LENGTH for tree in trees) and are_sound(np.array(trees), len(members))

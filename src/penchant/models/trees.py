@@ -2,9 +2,9 @@
 
     score = the blend's sum × exp(the trees' leaves, added up and held within ±MOST_LOG_LIFT)
 
-The facts of a pair are the sum, each member's part of it, two about the user, three about the item, and how
-much better known the item is than the user's own. All are relative, so trees hold from one night's data to
-the next. The bound on the lift tells which items could still enter a list, so only those meet the trees.
+The facts of a pair are the sum, two about the user, three about the item, how much better known the item is
+than the user's own, and each member's part of the sum. All are relative, so trees hold from one night's data
+to the next. The bound on the lift tells which items could still enter a list, so only those meet the trees.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,12 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
+from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import SPLITS, TREE_LENGTH, add_leaves
 from penchant.models.base import Queries
 from penchant.models.evidence import Evidence
 from penchant.models.sum_scores import Sums
-
-Matrix = NDArray[np.float32]
 
 ITEM_FACTS = 3
 MOST_LOG_LIFT = 0.35
@@ -64,7 +63,7 @@ def user_facts(queries: Queries, items: Matrix) -> Matrix:
 
 def pair_facts(parts: Sequence[NDArray[np.float32]], users: Matrix, items: Matrix) -> Matrix:
     """From each pair's part of the sum for each member, and its user's and its item's facts."""
-    return np.column_stack([sum(parts), *parts, users, items, items[:, 0] - users[:, 1]])
+    return np.column_stack([sum(parts), users, items, items[:, 0] - users[:, 1], *parts])
 
 
 def lifts(trees: Matrix, facts: Matrix) -> NDArray[np.float32]:

@@ -1,7 +1,8 @@
 """Approximate search: items are grouped by k-means, and a query scans only the groups that suit it best.
 
 Long vectors win most inner products, so a group's members are alike in length as well as in direction. A
-query takes groups in the order of the best score that it can hope for: the centre's, plus a few deviations.
+query takes groups in the order of the best score that it can hope for: from the centre, the
+farthest member and the highest offset.
 
 Faiss scans four-bit codes of each item's offset from its group's centre, and the best that it finds are then
 scored exactly. The model file holds plain arrays, from which Faiss is filled on first use. So the file
@@ -11,7 +12,7 @@ depends on no version of Faiss, and a vector that an update changed is never sta
 import functools
 import os
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ CALIBRATED_K = 10
 _ITEMS_PER_ROOT = 2  # groups, over the root of the number of items
 _TRAINING_PER_GROUP = 40
 _LENGTH_WEIGHT = 3  # in grouping, against a step of the same size in any direction
-_HOPE = 4  # standard deviations
+_HOPE = 4  # standard deviations of a product with the farthest member
 _CODE_BITS = 4
 _FEWEST_RESCORED = 150
 _SHORT_SCAN = 25_000  # items; an exact scan of fewer beats the index
@@ -90,13 +91,19 @@ def exact_search_ends_early(scores: Products, hidden: Hidden) -> bool:
     return bool(np.count_nonzero(goes_on) < len(goes_on) / 2)
 
 
+class _Searchable(NamedTuple):
+    codes: Any
+    parts: tuple[Any, ...]
+    """What `codes` points into."""
+    spreads: NDArray[np.float32]
+    """What a group may add to its centre's score, for each unit of a query's length."""
+    rises: NDArray[np.float32]
+    """How far each group's highest offset is above its centre's."""
+
+
 @dataclass(frozen=True, eq=False)
 class Groups:
     centres: NDArray[np.float32]
-    lengths: NDArray[np.float32]
-    """The mean length of each group's vectors."""
-    spreads: NDArray[np.float32]
-    """How far a factor of those vectors strays from the centre's."""
     codes: NDArray[np.float32]
     """For each pair of columns, the 16 pairs of values that a code can stand for."""
     members: NDArray[np.int32]
@@ -105,6 +112,7 @@ class Groups:
     """How many groups a query scans. With 0, the search is exact."""
     recall: float
     """The share of the exact top ten that this found, on queries that did not set `probes`."""
+    target: float = 0.95
 
     @classmethod
     def of(cls, items: Vectors, seed: int) -> "Groups":
@@ -121,31 +129,31 @@ class Groups:
             columns + 1, count, niter=8, seed=seed % 2**31, min_points_per_centroid=1, spherical=is_unit
         )
         means.train(_with_lengths(points, items.norms[sample] * (not is_unit)))
-        centres, lengths = means.centroids[:, :-1].copy(), means.centroids[:, -1] / np.float32(_LENGTH_WEIGHT)
-        strays = lengths**2 - np.square(centres[:, : items.width]).sum(axis=1)
+        centres = means.centroids[:, :-1].copy()
         coder = faiss.ProductQuantizer(columns, columns // 2, _CODE_BITS)
         coder.cp.min_points_per_centroid = 1
         some = np.resize(np.arange(len(sample)), 4_096)
         coder.train(points[some] - centres[_nearest(items, sample[some], means.centroids)])
-        codes, members = faiss.vector_to_array(coder.centroids), np.full(len(items.known), -1, np.int32)
-        return cls(
-            centres, lengths, np.sqrt(strays.clip(0) / max(items.width, 1)), codes, members, count, 1.0
-        ).covering(items)
+        members = np.full(len(items.known), -1, np.int32)
+        members[known] = _nearest(items, known, means.centroids)
+        return cls(centres, faiss.vector_to_array(coder.centroids), members, count, 1.0)
 
-    def covering(self, items: Vectors, growth: Growth | None = None) -> "Groups":
+    def covering(self, items: Vectors, growth: Growth) -> "Groups":
         """With a group for each item that has a vector and had none."""
-        members = self.members.copy() if growth is None else growth.of_array(self.members, -1)
-        new = np.flatnonzero(items.known & (members < 0))
-        members[new] = _nearest(items, new, _with_lengths(self.centres, self.lengths))
+        members, count = growth.of_array(self.members, -1), len(self.centres)
+        old, new = members >= 0, np.flatnonzero(items.known & (members < 0))
+        sizes = np.bincount(members[old], minlength=count)
+        lengths = np.bincount(members[old], items.norms[old], count) / np.maximum(sizes, 1)
+        members[new] = _nearest(items, new, _with_lengths(self.centres, lengths))
         return replace(self, members=members)
 
     def calibrated(
-        self, target: float, trial: tuple[Products, Hidden], check: tuple[Products, Hidden]
+        self, target: float, trial: tuple[Products, Hidden], check: tuple[Products, Hidden], least: int = 1
     ) -> "Groups":
         """With the fewest probes that reach the target on one set of queries, and the recall on another."""
         n_items, k = len(self.members), min(CALIBRATED_K, len(self.members))
         if exact_search_ends_early(*trial):
-            return replace(self, probes=0, recall=1.0)
+            return replace(self, probes=0, recall=1.0, target=target)
 
         @functools.cache
         def found(probes: int, is_check: bool) -> NDArray[np.int64]:
@@ -165,20 +173,22 @@ class Groups:
 
         # A fifth of the allowed misses is kept in hand, as other queries will do a little worse or better.
         wanted, count = 1 - 0.8 * (1 - target), len(self.centres)
-        short, enough = 0, 1
+        short, enough = least - 1, least
         while (is_short := recall(enough) < wanted) and enough < count:
             short, enough = enough, min(2 * enough, count)
         while not is_short and enough - short > max(enough // 12, 1):
             middle = (short + enough) // 2
             short, enough = (middle, enough) if recall(middle) < wanted else (short, middle)
         probes = 0 if is_short else enough
-        return replace(self, probes=probes, recall=recall(probes, is_check=True))
+        result = replace(self, probes=probes, recall=recall(probes, is_check=True), target=target)
+        result._filled.extend(self._filled)
+        return result
 
     @functools.cached_property
-    def _filled(self) -> list[Any]:
+    def _filled(self) -> list[_Searchable]:
         return []
 
-    def _lists_of(self, items: Vectors) -> Any:
+    def _searchable(self, items: Vectors) -> _Searchable:
         if not self._filled:
             faiss, width = _faiss(), self.centres.shape[1]
             centres = faiss.IndexFlatIP(width)
@@ -189,11 +199,22 @@ class Groups:
             faiss.copy_array_to_vector(np.array(self.codes), lists.pq.centroids)
             lists.is_trained = True
             rows = np.flatnonzero(items.known & (self.members >= 0))
+            squares, rises = (
+                np.zeros(len(self.centres), np.float32),
+                np.full(len(self.centres), -np.inf, np.float32),
+            )
             for start, stop in parallel.spans(len(rows), 1 << 16):
                 some = rows[start:stop]
                 arrays = _points(items, some), some.astype(np.int64), self.members[some].astype(np.int64)
                 lists.add_core(len(some), *map(faiss.swig_ptr, arrays))
-            self._filled.extend([faiss.IndexIVFPQFastScan(lists), centres, lists])  # it points into those
+                strays = arrays[0] - self.centres[groups := arrays[2]]
+                np.maximum.at(rises, groups, strays[:, items.width])
+                strays = strays[:, : items.width]
+                np.maximum.at(squares, groups, np.einsum("ij,ij->i", strays, strays))
+            spreads = _HOPE * np.sqrt(squares / max(items.width, 1))
+            self._filled.append(
+                _Searchable(faiss.IndexIVFPQFastScan(lists), (centres, lists), spreads, rises)
+            )
         return self._filled[0]
 
     def _search(self, scores: Products, part: slice, probes: int, depth: int) -> NDArray[np.int32]:
@@ -202,14 +223,15 @@ class Groups:
         queries = np.zeros((len(factors), self.centres.shape[1]), np.float32)
         queries[:, :width], queries[:, width] = factors, 1
         at_centres = np.einsum("qf,gf->qg", queries, self.centres)
-        hopes = at_centres + _HOPE * np.sqrt(np.einsum("qf,qf->q", factors, factors))[:, None] * self.spreads
+        lengths, searchable = np.sqrt(np.einsum("qf,qf->q", factors, factors)), self._searchable(scores.items)
+        hopes = at_centres + searchable.rises + lengths[:, None] * searchable.spreads
         groups = np.ascontiguousarray(np.argpartition(-hopes, probes - 1)[:, :probes], np.int64)
         options = faiss.SearchParametersIVF()
         options.nprobe = probes
         found = np.empty((len(queries), depth), np.int64)
         arrays = groups, np.take_along_axis(at_centres, groups, 1), np.empty(found.shape, np.float32), found
         # The wrapper without _c takes no options, and setting them on the index is not safe across threads.
-        self._lists_of(scores.items).search_preassigned_c(
+        searchable.codes.search_preassigned_c(
             len(queries), faiss.swig_ptr(queries), depth, *map(faiss.swig_ptr, arrays), False, options
         )
         return found.astype(np.int32)
@@ -253,7 +275,6 @@ class Groups:
     def suits(self, items: Vectors) -> bool:
         return (
             self.centres.shape[1:] == (_columns(items),)
-            and self.lengths.shape == self.spreads.shape == self.centres.shape[:1]
             and self.codes.shape == (_columns(items) << _CODE_BITS,)
             and self.members.shape == items.known.shape
             and self.members.max() < len(self.centres)

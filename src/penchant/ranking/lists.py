@@ -11,6 +11,7 @@ from penchant import parallel, progress
 from penchant.data.sparse import SparseRows
 from penchant.kernels import top_k
 from penchant.kernels.heaps import BARRED
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.kernels.sums import top_of_rows
@@ -18,7 +19,7 @@ from penchant.models.block_scores import Blocks
 from penchant.models.shapes import Scores
 from penchant.models.sparse_scores import SparseProducts
 from penchant.models.sum_scores import Sums
-from penchant.models.trees import Matrix, Reranked
+from penchant.models.trees import Reranked
 from penchant.ranking.hidden import Hidden
 
 _QUERIES_PER_CHUNK = 512

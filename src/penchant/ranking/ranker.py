@@ -1,7 +1,7 @@
 """Every question that a fitted model can answer, in indices: the model first, then the fallback."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,6 @@ from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.content_similarity import ContentFit
-from penchant.models.given import Growth
 from penchant.models.shapes import Products, Scores, Vectors
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.hidden import Hidden
@@ -42,15 +41,6 @@ class Ranker:
         if isinstance(scores, Products) and isinstance(likeness, Products) and likeness.items.known.any():
             return scores.items, likeness.items
         return None
-
-    def with_indexes_of(self, earlier: "Ranker", items: Growth) -> "Ranker":
-        if not (earlier.index and earlier.similar_index and (sides := self.searched_vectors())):
-            return self
-        index, similar_index = (
-            earlier.index.covering(sides[0], items),
-            earlier.similar_index.covering(sides[1], items),
-        )
-        return replace(self, index=index, similar_index=similar_index)
 
     def _add_model(
         self, lists: Lists, scores: Scores, hidden: Hidden, allowed: Allowed, index: Groups | None

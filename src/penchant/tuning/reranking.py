@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import parallel
+from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import DEPTH, SPLITS, TREE_LENGTH
 from penchant.models import trees
-from penchant.models.trees import Matrix
 from penchant.tuning.blending import Mixed
 from penchant.tuning.trials import Trial, lead
 from penchant.tuning.validation import Users, Validation
@@ -85,7 +85,7 @@ class _Examples:
             "use_missing": False,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": parallel.thread_count(),
+            "num_threads": 1,  # its threads spin as they wait, which is far slower on a busy machine
             "verbosity": -1,
         }
         examples = lightgbm.Dataset(
@@ -121,9 +121,10 @@ def reranked(mixed: Mixed, validation: Validation[Users]) -> Trial:
             cells, count = 2 * cells + mixed.candidates.items.columns % 2, 4
         sums = examples.facts[:, 0].copy()
         before = mixed.candidates.merits(sums)
-        for cell in range(count):
+        learnt = parallel.run(examples.learnt, [(cells == cell,) for cell in range(count)], k)
+        for cell, rows in enumerate(learnt):
             opposite = cells == count - 1 - cell
-            sums[opposite] *= trees.lifts(examples.learnt(cells == cell, k), examples.facts[opposite])
+            sums[opposite] *= trees.lifts(rows, examples.facts[opposite])
         after = mixed.candidates.merits(sums)
         trial.merits = mixed.trial.merits + after - before
         trial.merit = float(trial.merits.mean())
