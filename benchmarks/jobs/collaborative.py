@@ -77,12 +77,15 @@ def bpr() -> Iterator[Row]:
             accuracy,
         )
     name, split = "Gowalla, 64 factors", datasets.fixed_split("gowalla")
-    yield row(
-        name,
-        "implicit",
-        *_listed("implicit", "bpr", split, options=theirs | {"iterations": 30}, blas_threads=1),
-    )
-    yield row(name, "penchant", *_ours("bpr", split))
+    peer = _listed("implicit", "bpr", split, options=theirs | {"iterations": 30}, blas_threads=1)
+    yield row(name, "implicit", *peer)
+    target = quality.ndcg(scratch("lists.parquet"), split[1])
+    for epochs in (5, 7, 10, 15, 20, 30):
+        fit = _ours("bpr", split, iterations=epochs)
+        if quality.ndcg(scratch("lists.parquet"), split[1]) >= target:
+            break
+    yield row(name, f"penchant, {epochs} epochs", *fit)
+    yield row(name, "penchant, defaults", *_ours("bpr", split))
 
 
 def default_accuracy() -> Iterator[Row]:

@@ -246,13 +246,15 @@ class Groups:
         probes: int | None = None,
     ) -> None:
         """Fill each empty list whole, or leave it to the exact search."""
+        if not (probes := probes or self.probes):
+            return
         share = 1.0 if allowed is None else np.count_nonzero(allowed) / len(allowed)
         starts = hidden.matrix.row_start
         depths = np.maximum(starts[hidden.rows + 1] - starts[hidden.rows], 0).sum(axis=1)
-        probes = probes or self.probes  # the more items are scanned, the more of them look good by chance
+        # The more items are scanned, the more of them look good by chance.
         depths += int((2 * lists.k + max(_FEWEST_RESCORED, probes)) / max(share, _NARROW))
         asks = scores.knows & (depths <= _DEEPEST)
-        if share < _NARROW or not probes or not asks.any():
+        if share < _NARROW or not asks.any():
             return
         probes = min(int(probes * max(lists.k / share / CALIBRATED_K, 1) ** 0.6), len(self.centres))
         lists.number_of(source)
