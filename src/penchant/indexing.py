@@ -34,6 +34,7 @@ def no_vectors(name: str) -> PenchantError:
 
 
 def _some(chances: NDArray[np.integer], count: int, rng: np.random.Generator) -> NDArray[np.int32]:
+    chances = chances if chances.any() else chances + 1  # an update may forget every user
     return rng.choice(len(chances), count, p=chances / chances.sum()).astype(np.int32)
 
 
