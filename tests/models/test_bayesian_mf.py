@@ -6,7 +6,7 @@ import penchant as pc
 from penchant.kernels.gibbs import sample_rows
 from penchant.kernels.lanes import padded_zeros
 from penchant.models import BayesianMF
-from tests.logs import rmse
+from tests.logs import random_log, rmse
 
 
 def test_the_sampler_draws_from_the_exact_posterior():
@@ -89,3 +89,15 @@ def test_more_sweeps_make_no_larger_a_file(simulated, tmp_path):
 def test_defaults_on_movielens_100k(real_data):
     folds = [[pc.read(real_data / f"ml-100k/u{n}.{part}") for part in ("base", "test")] for n in range(1, 6)]
     assert np.mean([rmse(pc.fit(train, "bayes-mf"), test) for train, test in folds]) <= 0.885
+
+
+def test_an_idle_factors_doubt_does_not_shrink_a_visitors_taste():
+    """One factor explains these ratings, so the items' second is all uncertainty."""
+    log, slopes = random_log(), []
+    [user], own = max(log.partition_by("user_id", as_dict=True).items(), key=lambda entry: entry[1].height)
+    for seed in range(8):
+        rec = pc.fit(log, "bayes-mf", seed=seed)
+        visitor = rec.recommend(history=dict(own.select("item_id", "rating").iter_rows()), k=40)
+        both = rec.recommend(user, k=40).join(visitor, "item_id")
+        slopes.append(np.polyfit(both["score"], both["score_right"], 1)[0])
+    assert abs(np.mean(slopes) - 1) < 0.05

@@ -10,6 +10,7 @@ Salakhutdinov and Mnih, "Bayesian Probabilistic Matrix Factorization using MCMC"
 Koren, "On the Difficulty of Evaluating Baselines" (2019).
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -279,6 +280,14 @@ class BayesianFit(FactorFit):
     mood_counts: NDArray[np.float32]
     mood_variance: float
 
+    @functools.cached_property
+    def _blur_units(self) -> NDArray[np.float32]:
+        """For each factor, a unit in which all are equally uncertain, so that one penalty suits them."""
+        variances = self.item_variances[:, :-1].mean(axis=0, where=self.items.known[:, None]) + np.float32(
+            1e-12
+        )
+        return np.sqrt(variances / variances.mean())
+
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The posterior mean given the items, whose own uncertainty holds the vector back a little."""
         histories = histories.where(self.items.known[histories.events.columns])
@@ -291,9 +300,10 @@ class BayesianFit(FactorFit):
         surprises, fixed, used = alternating.in_use(
             ratings.with_values((ratings.values - expected) / self.unit), self.items.factors, width + 1
         )
-        fixed /= root
+        units = self._blur_units
+        fixed[:, :width] /= root * units
         fixed[:, width] = 1
-        blur = self.item_variances[used, :-1].mean(axis=1)[surprises.columns]
+        blur = (self.item_variances[used, :-1] / units**2).mean(axis=1)[surprises.columns]
         moves = padded_zeros(len(ratings), width + 1)
         alternating.solve(
             *(
@@ -303,13 +313,15 @@ class BayesianFit(FactorFit):
                 Terms(weight=1.0, target_slope=1.0),
                 surprises.with_values(blur).row_sums().astype(np.float32),
             ),
-            diagonal=(self.noise_variance + self.mood_variance) * self.user_prior.precisions,
+            diagonal=(self.noise_variance + self.mood_variance)
+            * self.user_prior.precisions
+            / np.append(units**2, 1),
             spread=np.square(fixed[:, : width + 1]).sum(axis=0) / max(len(fixed), 1),
             penalised=width,
             steps=alternating.exact_steps(width),
         )
         factors, offsets = (
-            prior_users.factors + moves[:, :width] * root,
+            prior_users.factors + moves[:, :width] * (root / units),
             prior_users.offsets + self.unit * moves[:, width],
         )
         return Vectors.of(factors, offsets, _has_any(ratings, features))
