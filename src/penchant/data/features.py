@@ -57,6 +57,11 @@ def _terms_of_each(cells: Sequence[Any], kind: Kind) -> list[list[str]]:
     return [of_text[cell] if type(cell) is str else _terms(cell, kind) for cell in cells]
 
 
+def idf_of(counts: NDArray[np.number], n_rows: int) -> NDArray[np.float64]:
+    """The inverse document frequency of terms that so many of the rows have."""
+    return np.log((1 + n_rows) / (1 + counts)) + 1
+
+
 def _cells(column: pl.Series, kind: Kind) -> list[Any]:
     return (column.to_physical() if kind == "number" else column).to_list()
 
@@ -114,7 +119,7 @@ class ColumnEncoder:
                 (entry for entry in rows_with.items() if entry[1] >= least),
                 key=lambda entry: (-entry[1], entry[0]),
             )[:_MOST_TERMS]
-        rarity = np.log((1 + len(cells)) / (1 + np.array([count for _, count in counts], float))) + 1
+        rarity = idf_of(np.array([count for _, count in counts], float), len(cells))
         terms = pl.DataFrame(
             [pl.Series("term", [term for term, _ in counts], pl.String), pl.Series("rarity", rarity)]
         )

@@ -27,12 +27,13 @@ from penchant.data.sparse import SparseRows
 from penchant.kernels.gibbs import sample_rows
 from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating
-from penchant.models.alternating import Matrix, Terms
+from penchant.models.alternating import Matrix
 from penchant.models.base import Model, Predictions, Queries
 from penchant.models.factors import FactorFit, Factors, factor_bytes, of_items, require_finite, standardised
 from penchant.models.given import Change, Given
 from penchant.models.priors import ROWS_PER_CHUNK, Prior, Regression, draw_precision, summed_over_rows
 from penchant.models.shapes import Products, Vectors
+from penchant.models.solvers import RATING_TERMS
 from penchant.models.space import Space
 from penchant.options import Count
 
@@ -310,7 +311,7 @@ class BayesianFit(FactorFit):
                 surprises,
                 fixed,
                 moves,
-                Terms(weight=1.0, target_slope=1.0),
+                RATING_TERMS,
                 surprises.with_values(blur).row_sums().astype(np.float32),
             ),
             diagonal=(self.noise_variance + self.mood_variance)

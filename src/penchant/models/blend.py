@@ -285,9 +285,10 @@ class BlendFit(Fitted):
                 self._joined.append(_side_by_side([(scores.items, weight) for scores, _, weight in dense]))
             (items, balances), columns, known = self._joined[0], [], np.zeros(len(queries), bool)
             for (scores, weights, _), balance in zip(dense, balances, strict=True):
-                scale = (weights * scores.knows / np.float32(balance))[:, None]
+                knows = scores.knows
+                scale = (weights * knows / np.float32(balance))[:, None]
                 columns += [scores.queries.factors[scores.rows] * scale, scale]
-                known |= scores.knows
+                known |= knows
             joined = Products(
                 Vectors.of(np.hstack(columns), known=known), np.arange(len(known), dtype=np.int32), items
             )

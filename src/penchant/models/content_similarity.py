@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from penchant.data.features import Features
+from penchant.data.features import Features, idf_of
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Queries
@@ -80,7 +80,7 @@ class ContentFit(Fitted):
         features = self.features
         if not (self.detail or self.rarity) or not len(features.values):
             return features
-        idf = np.log((1 + len(features)) / (1 + features.column_counts)) + 1
+        idf = idf_of(features.column_counts, len(features))
         return features.scaled(
             rows=(features.row_counts / features.row_counts.mean()) ** self.detail,
             columns=(idf / np.average(idf, weights=features.column_counts)) ** self.rarity,

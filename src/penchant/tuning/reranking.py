@@ -5,6 +5,7 @@ that they were not fitted on. What sells in one period is partly luck that all i
 would learn which items had it. So where a period is held back, they must win on other items as well.
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import parallel
+from penchant.fitting import Prepared
 from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import DEPTH, SPLITS, TREE_LENGTH
 from penchant.models import trees
@@ -19,7 +21,7 @@ from penchant.tuning.blending import Mixed
 from penchant.tuning.trials import Trial, lead
 from penchant.tuning.validation import Users, Validation
 
-_DEPTH = 3  # of the candidates that trees learn from, times the metric's cut-off
+_LEADING = 3  # how many of a user's candidates trees learn from, times the metric's cut-off
 _TREES = 25
 _SHARPNESS = 2.0  # LambdaRank's score is this times the logarithm of ours
 _LEAF = 100  # candidates
@@ -30,7 +32,7 @@ _NO_LIFT = np.zeros((1, TREE_LENGTH), np.float32)
 
 
 def expected_seconds(validation: Validation[Users]) -> float:
-    return len(validation) * _DEPTH * validation.target.k * _SECONDS_PER_CANDIDATE
+    return len(validation) * _LEADING * validation.target.k * _SECONDS_PER_CANDIDATE
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +52,15 @@ class _Examples:
             candidates.items.columns,
             candidates.items.row_start,
         )
-        for part in validation.parts:
-            known = trees.item_facts(part.prepared.data.histories)
+
+        @functools.cache
+        def item_facts(prepared: Prepared) -> Matrix:
             if validation.cut == "rows and items":  # or trees would learn the share that was made new
-                known[:] = 0
+                return np.zeros((prepared.data.histories.n_items, trees.ITEM_FACTS), np.float32)
+            return trees.item_facts(prepared.data.histories)
+
+        for part in validation.parts:
+            known = item_facts(part.prepared)
             users.append(trees.user_facts(part.queries, known))
             items.append(known[columns[starts[first] : starts[first + len(part)]]])
             first += len(part)
@@ -63,7 +70,7 @@ class _Examples:
         facts = trees.pair_facts(parts, np.vstack(users)[owners], np.vstack(items))
         places = np.empty(len(owners), np.int64)
         places[np.lexsort((-facts[:, 0], owners))] = np.arange(len(owners)) - starts[owners]
-        is_leading = (places < _DEPTH * validation.target.k) & (facts[:, 0] > 0)
+        is_leading = (places < _LEADING * validation.target.k) & (facts[:, 0] > 0)
         return cls(facts, owners, candidates.relevant.at(owners, columns) > 0, is_leading)
 
     def learnt(self, chosen: NDArray[np.bool_], k: int) -> Matrix:
