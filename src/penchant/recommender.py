@@ -21,7 +21,7 @@ from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.files import PathLike, write_bytes
 from penchant.indexing import advice, indexed
 from penchant.listing import Listing, list_length
-from penchant.models.base import Model
+from penchant.models.base import Model, Queries
 from penchant.options import checked, public, with_defaults
 from penchant.ranking import frames
 from penchant.ranking.hidden import Hidden
@@ -171,6 +171,8 @@ class Recommender:
         """
         rules = (only, exclude, repeats, where, max_per, diversity, novelty, explore, seed, explain)
         listing = Listing.of(self._derived, users, k, history, features, *rules)
+        if len(listing.queries.rows) == 1:
+            return self._answer(listing, listing.queries, listing.askers(), columns)
         return frames.stacked(list(self._batches(listing, columns)))
 
     def recommend_batches(
@@ -185,11 +187,16 @@ class Recommender:
         askers = listing.askers()
 
         def frame_of(part: slice) -> pl.DataFrame:
-            lists, reasons = listing.answer(listing.queries.take(part))
-            frame = self._item_frame(lists, askers if len(lists) == len(askers) else askers[part], columns)
-            return frame.hstack(reasons, in_place=True) if reasons else frame
+            return self._answer(listing, listing.queries.take(part), askers[part], columns)
 
         return _in_batches(len(askers), listing.cost, frame_of)
+
+    def _answer(
+        self, listing: Listing, queries: Queries, askers: pl.Series, columns: Columns
+    ) -> pl.DataFrame:
+        lists, reasons = listing.answer(queries)
+        frame = self._item_frame(lists, askers, columns)
+        return frame.hstack(reasons, in_place=True) if reasons else frame
 
     @public
     def rank(
@@ -325,7 +332,7 @@ class Recommender:
         users, user_column = self._user_ids.column(asked_users, "user_id")
         items, item_column = self._item_ids.column(asked_items, "item_id")
         predictions, sources, fell_back = self._ranker.predict(users, items, times)
-        source = frames.source_column(sources, fell_back.astype(np.uint32))
+        source = frames.source_column(sources, fell_back.view(np.uint8))
         columns = [user_column, item_column, pl.Series("prediction", predictions.values), source]
         if predictions.uncertainty is not None:
             columns.append(pl.Series("uncertainty", predictions.uncertainty, nan_to_null=True))

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from penchant.data.series import gathered
 from penchant.errors import PenchantError, quoted
 
 IdList = int | str | Iterable[Any]
@@ -64,9 +65,9 @@ class Ids:
 
     def take(self, indices: NDArray[np.integer], name: str) -> pl.Series:
         """The ids at `indices`, as a column called `name`."""
-        if self.numeric:
+        if self.numeric and len(indices) > 1:
             return pl.Series(name, self._numbers.take(indices))
-        return self.values[indices.astype(np.uint32)].alias(name)
+        return gathered(self.values, indices).alias(name)
 
     def listed(self, indices: NDArray[np.integer]) -> list[Any]:
         """The same as a list."""
@@ -74,9 +75,9 @@ class Ids:
 
     def find(self, asked: IdList) -> tuple[NDArray[np.int32], pl.Series | None]:
         """The index of each id, or UNKNOWN. If any is unknown, also all the ids as they were asked."""
-        given = _sequence(asked)
-        if len(given) <= _FEW and not isinstance(given, pl.Series):
-            found = [self._index(value) for value in given]
+        given = asked if type(asked) is list else _sequence(asked)
+        if isinstance(given, list) and len(given) <= _FEW:
+            found = list(map(self._index, given))
             indices = np.array(found, np.int32)
             if UNKNOWN not in found:
                 return indices, None
@@ -102,19 +103,18 @@ class Ids:
         return indices, self.take(indices, name) if as_asked is None else as_asked.alias(name)
 
     def _index(self, value: object) -> int:
-        key = value if self.numeric and type(value) is int else _text(value)
-        if self.numeric and isinstance(key, str):
-            key = _number(key)
-        if key is None or (self.numeric and key not in _INT64):
-            return UNKNOWN
         if self.numeric:
-            position = int(self._numbers.searchsorted(key))
-            return position if position < len(self._numbers) and self._numbers[position] == key else UNKNOWN
+            number = value if type(value) is int else _number(_text(value) or "")
+            numbers = self._numbers.data  # its entries are plain integers, and so quicker to search for one
+            position = 0 if number is None else bisect.bisect_left(numbers, number)
+            return position if position < len(numbers) and numbers[position] == number else UNKNOWN
+        if (key := _text(value)) is None:
+            return UNKNOWN
         start = max(bisect.bisect_right(self._landmarks, key) - 1, 0) * _STRETCH
         if key in (stretch := self.values.slice(start, _STRETCH).to_list()):
             return start + stretch.index(key)
         # Beside a word such as "guest", the ids that pandas wrote as 17850.0 stay text.
-        return self._index(f"{key}.0") if isinstance(key, str) and key.isdecimal() else UNKNOWN
+        return self._index(f"{key}.0") if key.isdecimal() else UNKNOWN
 
     def _as_mine(self, given: "list[Any] | pl.Series") -> pl.Series:
         """The asked ids as a column: of this table's type where they all fit it, else text."""

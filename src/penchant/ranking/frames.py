@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
+from penchant.data.series import gathered
 from penchant.errors import no_such
 from penchant.models.shapes import Vectors
 from penchant.ranking.lists import Lists
@@ -30,8 +31,13 @@ def _names(*sources: str) -> pl.Series:
     return pl.Series("source", sources, pl.String)
 
 
-def source_column(sources: Sequence[str], numbers: NDArray[np.uint32]) -> pl.Series:
-    return _names(*sources)[numbers]
+@functools.lru_cache(maxsize=64)
+def _one_list(count: int, source: str = "") -> tuple[pl.Series, pl.Series]:
+    return _ranks(count), _names(source).new_from_index(0, count)
+
+
+def source_column(sources: Sequence[str], numbers: NDArray[np.integer]) -> pl.Series:
+    return gathered(_names(*sources), numbers)
 
 
 def blanks(like: pl.Series, count: int) -> pl.Series:
@@ -54,22 +60,23 @@ def list_frame(
     lists: Lists, askers: pl.Series, ids: Ids, name: str, attributes: Sequence[pl.Series]
 ) -> pl.DataFrame:
     """A row for each place: who asked, the id listed (as `name`), rank, score, source, attributes."""
-    if len(lists) == 1:
-        count = int(lists.counts[0])
-        places: slice | NDArray[np.intp] = slice(count)
-        asker, rank = askers.new_from_index(0, count), _ranks(lists.k).slice(0, count)
+    sources = lists.sources
+    if len(lists.counts) == 1 and len(sources) <= 1:
+        count = lists.counts.item()
+        asker, (rank, source) = askers.new_from_index(0, count), _one_list(count, *sources)
+        listed, scores = lists.items[0, :count], lists.scores[0, :count]
     else:
-        count = int(lists.counts.sum())
-        places = slice(count) if lists.full else np.flatnonzero(lists.filled())
-        asker = askers[np.repeat(np.arange(len(lists), dtype=np.uint32), lists.counts)]
+        places = slice(None) if lists.full else np.flatnonzero(lists.filled())
+        listed, scores = lists.items.reshape(-1)[places], lists.scores.reshape(-1)[places]
+        asker = gathered(askers, np.repeat(np.arange(len(lists), dtype=np.uint32), lists.counts))
         rank = pl.Series("rank", np.tile(np.arange(1, lists.k + 1, dtype=np.int32), len(lists))[places])
-    if len(lists.sources) <= 1:
-        source = _names(*lists.sources or [""]).new_from_index(0, count)
-    else:
-        source = source_column(lists.sources, lists.origins.reshape(-1)[places].astype(np.uint32))
-    listed = lists.items.reshape(-1)[places]
-    columns = [ids.take(listed, name), rank, pl.Series("score", lists.scores.reshape(-1)[places]), source]
-    columns += [attribute[listed.view(np.uint32)] for attribute in attributes]
+        if len(sources) <= 1:
+            source = _names(*sources or [""]).new_from_index(0, len(listed))
+        else:
+            source = source_column(sources, lists.origins.reshape(-1)[places])
+    columns = [ids.take(listed, name), rank, pl.Series("score", scores), source]
+    for attribute in attributes:
+        columns.append(gathered(attribute, listed))
     return asker.to_frame().hstack(columns, in_place=True)
 
 
@@ -98,7 +105,7 @@ def history_frame(
 ) -> pl.DataFrame:
     events = histories.events
     columns = [
-        askers[events.entry_rows().view(np.uint32)],
+        gathered(askers, events.entry_rows()),
         item_ids.take(events.columns, "item_id"),
         pl.Series("rating" if histories.scale else "weight", events.values),
     ]
@@ -107,7 +114,7 @@ def history_frame(
     taken = {column.name for column in columns}
     for attribute in attributes:
         name = f"item_{attribute.name}" if attribute.name in taken else attribute.name
-        columns.append(attribute[events.columns.view(np.uint32)].alias(name))
+        columns.append(gathered(attribute, events.columns).alias(name))
     return pl.DataFrame(columns)
 
 

@@ -16,14 +16,21 @@ from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.kernels.sums import top_of_rows
 from penchant.models.block_scores import Blocks
-from penchant.models.shapes import Scores
+from penchant.models.shapes import Panels, Products, Scores
 from penchant.models.sparse_scores import SparseProducts
 from penchant.models.sum_scores import Sums
 from penchant.models.trees import Reranked
 from penchant.ranking.hidden import Hidden
+from penchant.ranking.rules import Allowed
 
 _QUERIES_PER_CHUNK = 512
 _WORTH_REPACKING = 64  # queries; fewer would spend longer packing the allowed items than skipping the rest
+_TILE_SUMS = (top_k.TILE + 1, top_k.PANEL)
+
+
+def _blocked(hidden: SparseRows, allowed: Allowed) -> NDArray[np.uint8]:
+    """A kernel's own marks on the items."""
+    return np.zeros(hidden.n_columns, np.uint8) if allowed is None else ~allowed * np.uint8(BARRED)
 
 
 class Lists:
@@ -44,7 +51,7 @@ class Lists:
     @property
     def full(self) -> bool:
         counts = self.counts
-        return bool(counts[0] == self.k) if len(counts) == 1 else not np.count_nonzero(counts != self.k)
+        return counts.item() == self.k if len(counts) == 1 else not np.count_nonzero(counts != self.k)
 
     def filled(self) -> NDArray[np.bool_]:
         """Which places, queries × k, hold an item."""
@@ -70,79 +77,69 @@ class Lists:
         if number := self.number_of(source):
             self.origins[~self.filled()] = number
 
-    def add_best(
-        self, source: str, scores: Scores, barred: Hidden, allowed: NDArray[np.bool_] | None
-    ) -> None:
+    def add_best(self, source: str, scores: Scores, hidden: Hidden, allowed: Allowed) -> None:
         """Fill up from the whole catalogue."""
         self._hand_to(source)
-        hidden, hidden_rows = barred
-
-        def blocked() -> NDArray[np.uint8]:
-            return np.zeros(hidden.n_columns, np.uint8) if allowed is None else ~allowed * np.uint8(BARRED)
-
-        outputs = (self.items.reshape(-1), self.scores, self.counts)
-        if isinstance(scores, SparseProducts):
-            parallel.run(
-                lambda start, stop: scores.fill(start, stop, hidden, hidden_rows, blocked(), *outputs),
-                parallel.spans(len(self), _QUERIES_PER_CHUNK // 4),
-            )
-        elif isinstance(scores, Sums | Reranked):
-
-            def take_best(lists: Lists, first: int, rows: NDArray[np.int32], totals: Matrix) -> Lists:
-                into = (lists.items.reshape(-1), lists.scores, lists.counts)
-                heaps = np.empty(self.k, np.int64)
-                top_of_rows(first, totals, rows, hidden.row_start, hidden.columns, *into, blocked(), heaps)
-                return lists
-
-            def fill_from_rows(start: int, stop: int) -> None:
-                def leaders_of(sums: Matrix) -> NDArray[np.int32]:
-                    return take_best(Lists(stop - start, self.k), 0, hidden_rows[start:stop], sums).padded()
-
-                positions = np.arange(start, stop, dtype=np.int32)
-                if isinstance(scores, Sums):
-                    totals = scores.compute(positions)
-                else:
-                    totals = scores.compute(positions, leaders_of, allowed)
-                take_best(self, start, hidden_rows, totals)
-
-            self._in_blocks(fill_from_rows)
-        elif isinstance(scores, Blocks):
-            self._add_blocks(scores, hidden, hidden_rows, allowed)
-        else:
-            queries, items = scores.queries, scores.items
-            repack = allowed is not None and len(self) >= _WORTH_REPACKING
+        if isinstance(scores, Products):
+            count, items = len(self.counts), scores.items
+            if count == 1:
+                self._add_products(0, 1, scores, items.panels, hidden, allowed)
+                return
+            repack = allowed is not None and count >= _WORTH_REPACKING
             panels = (
                 items.panels_of(items.known & allowed) if repack and allowed is not None else items.panels
             )
+            spans = parallel.spans(count, _QUERIES_PER_CHUNK)
+            parallel.run(self._add_products, spans, scores, panels, hidden, allowed)
+        elif isinstance(scores, SparseProducts):
+            spans = parallel.spans(len(self), _QUERIES_PER_CHUNK // 4)
+            parallel.run(self._add_sparse_products, spans, scores, hidden, allowed)
+        elif isinstance(scores, Blocks):
+            self._add_blocks(scores, *hidden, allowed)
+        else:
+            self._add_sums(scores, hidden, allowed)
 
-            def fill(start: int, stop: int) -> None:
-                top_k.top_of_products(
-                    start,
-                    stop,
-                    scores.rows,
-                    queries.factors,
-                    queries.offsets,
-                    queries.known,
-                    panels.values,
-                    panels.items,
-                    panels.ceilings,
-                    hidden_rows,
-                    hidden.row_start,
-                    hidden.columns,
-                    *outputs,
-                    blocked(),
-                    np.empty(top_k.TILE * (self.k + 1), np.int64),
-                    np.empty((top_k.TILE + 1, top_k.PANEL), np.float32),
-                )
+    def _add_products(
+        self, start: int, stop: int, scores: Products, panels: Panels, hidden: Hidden, allowed: Allowed
+    ) -> None:
+        queries, matrix = scores.queries, hidden.matrix
+        top_k.top_of_products(
+            start, stop, scores.rows, queries.factors, queries.offsets, queries.known,
+            panels.values, panels.items, panels.ceilings,
+            hidden.rows, matrix.row_start, matrix.columns,
+            self.items.ravel(), self.scores, self.counts, _blocked(matrix, allowed),
+            np.empty(top_k.TILE * (self.k + 1), np.int64), np.empty(_TILE_SUMS, np.float32),
+        )  # fmt: skip
 
-            parallel.run(fill, parallel.spans(len(self), _QUERIES_PER_CHUNK))
+    def _add_sparse_products(
+        self, start: int, stop: int, scores: SparseProducts, hidden: Hidden, allowed: Allowed
+    ) -> None:
+        scores.fill(
+            start, stop, *hidden, _blocked(hidden.matrix, allowed), self.items, self.scores, self.counts
+        )
+
+    def _add_sums(self, scores: Sums | Reranked, hidden: Hidden, allowed: Allowed) -> None:
+        def take_best(lists: Lists, first: int, rows: NDArray[np.int32], totals: Matrix) -> Lists:
+            into = (lists.items.ravel(), lists.scores, lists.counts)
+            scratch = _blocked(hidden.matrix, allowed), np.empty(self.k, np.int64)
+            top_of_rows(first, totals, rows, hidden.matrix.row_start, hidden.matrix.columns, *into, *scratch)
+            return lists
+
+        def fill(start: int, stop: int) -> None:
+            def leaders_of(sums: Matrix) -> NDArray[np.int32]:
+                return take_best(Lists(stop - start, self.k), 0, hidden.rows[start:stop], sums).padded()
+
+            positions = np.arange(start, stop, dtype=np.int32)
+            if isinstance(scores, Sums):
+                totals = scores.compute(positions)
+            else:
+                totals = scores.compute(positions, leaders_of, allowed)
+            take_best(self, start, hidden.rows, totals)
+
+        self._in_blocks(fill)
 
     def _add_blocks(
-        self,
-        scores: Blocks,
-        hidden: SparseRows,
-        hidden_rows: NDArray[np.int32],
-        allowed: NDArray[np.bool_] | None,
+        self, scores: Blocks, hidden: SparseRows, hidden_rows: NDArray[np.int32], allowed: Allowed
     ) -> None:
         def fill(start: int, stop: int) -> None:
             block, seen = (

@@ -59,9 +59,8 @@ class Ranker:
             seen = histories.matrix()
             seen = seen if allowed is None else seen.where(allowed[seen.columns])
             return self.rank(queries, barred.taken_from(seen) if barred else seen, k, histories.passed_over())
-        lists = Lists(len(queries), k)
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
-        hidden = Hidden.of(queries.histories.events, rows).plus(barred)
+        lists, hidden = Lists(len(rows), k), Hidden(queries.histories.events, rows[:, None]).plus(barred)
         self._add_model(lists, self.fitted.score(queries), hidden, allowed, self.index)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like

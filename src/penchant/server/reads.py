@@ -12,6 +12,7 @@ import polars as pl
 
 from penchant.data.ids import UNKNOWN
 from penchant.data.roles import title_column
+from penchant.data.series import gathered
 from penchant.data.writing import EXACT_IN_JSON
 from penchant.errors import PenchantError, collected_warnings
 from penchant.listing import Listing
@@ -101,7 +102,7 @@ def recommend(edition: Edition, request: schemas.Recommend) -> dict[str, Any]:
         ]
         if r.columns:
             attributes = frames.attribute_columns(derived.contents.items, r.columns)
-            more = [attribute[items.view(np.uint32)] for attribute in attributes] + more
+            more = [gathered(attribute, items) for attribute in attributes] + more
         for column in more:
             for row, value in zip(rows, column.to_list(), strict=True):
                 row[column.name] = value
