@@ -66,17 +66,16 @@ def list_frame(
         asker, (rank, source) = askers.new_from_index(0, count), _one_list(count, *sources)
         listed, scores = lists.items[0, :count], lists.scores[0, :count]
     else:
-        places = slice(None) if lists.full else np.flatnonzero(lists.filled())
-        listed, scores = lists.items.reshape(-1)[places], lists.scores.reshape(-1)[places]
+        listed, ranks, scores, origins = lists.flattened()
         asker = gathered(askers, np.repeat(np.arange(len(lists), dtype=np.uint32), lists.counts))
-        rank = pl.Series("rank", np.tile(np.arange(1, lists.k + 1, dtype=np.int32), len(lists))[places])
+        rank = pl.Series("rank", ranks)
         if len(sources) <= 1:
             source = _names(*sources or [""]).new_from_index(0, len(listed))
         else:
-            source = source_column(sources, lists.origins.reshape(-1)[places])
+            source = source_column(sources, origins)
     columns = [ids.take(listed, name), rank, pl.Series("score", scores), source]
-    for attribute in attributes:
-        columns.append(gathered(attribute, listed))
+    if attributes:
+        columns += [gathered(attribute, listed) for attribute in attributes]
     return asker.to_frame().hstack(columns, in_place=True)
 
 

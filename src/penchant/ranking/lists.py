@@ -61,6 +61,20 @@ class Lists:
         """The items, queries × k, with −1 in the empty places."""
         return np.where(self.filled(), self.items, np.int32(-1))
 
+    def flattened(
+        self,
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32], NDArray[np.uint8]]:
+        """The item, rank, score and origin of each filled place, list after list."""
+        places = slice(None) if self.full else np.flatnonzero(self.filled())
+        ranks = np.empty_like(self.items)
+        ranks[:] = np.arange(1, self.k + 1)
+        return (
+            self.items.ravel()[places],
+            ranks.ravel()[places],
+            self.scores.ravel()[places],
+            self.origins.ravel()[places],
+        )
+
     def as_rows(self, n_items: int) -> SparseRows:
         """A 1 for each listed item."""
         return SparseRows.from_places(self.items, self.scores, self.filled(), n_items).as_ones()

@@ -14,10 +14,11 @@ import msgspec
 from penchant.errors import PenchantError
 from penchant.journal import StoreError
 from penchant.server import asgi, decoding, guard, openapi, reads
+from penchant.server.gathering import Gathering
 from penchant.server.live import Live
 from penchant.server.monitoring import Metrics
 from penchant.server.routes import ROUTES, Route
-from penchant.server.schemas import Accepted, FieldError, Problem
+from penchant.server.schemas import Accepted, FieldError, Problem, Recommend
 from penchant.server.settings import Settings
 
 _PAGE_POLICY = (
@@ -63,7 +64,7 @@ def create_app(settings: Settings) -> asgi.App:
 
 class _Service:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._metrics = settings, Metrics()
+        self._settings, self._metrics, self._gathering = settings, Metrics(), Gathering()
         self._live, spec = Live(settings, self._metrics), openapi.document()
         pages = {
             path: _plain(partial(bytes, (files(__package__) / "static" / name).read_bytes()), _headers(kind))
@@ -124,6 +125,8 @@ class _Service:
         edition = await self._live.current()
         if b"," in query or b"%2" in query:
             reads.with_commas_split(edition, asked)
+        if isinstance(asked, Recommend):
+            return _encode(await self._gathering.recommend(edition, asked))
         result = route.handle(edition, asked)
         if route.writes:
             new = await self._live.write(result)

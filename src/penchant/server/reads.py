@@ -2,24 +2,29 @@
 
 from __future__ import annotations  # or the inner functions' annotations are built at every call
 
+import itertools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from penchant.data.ids import UNKNOWN
+from penchant.data.ids import UNKNOWN, IdList
 from penchant.data.roles import title_column
 from penchant.data.series import gathered
 from penchant.data.writing import EXACT_IN_JSON
+from penchant.derived import Derived
 from penchant.errors import PenchantError, collected_warnings
 from penchant.listing import Listing
 from penchant.ranking import frames
+from penchant.ranking.queries import History
 from penchant.server import schemas
 from penchant.server.edition import Edition
 from penchant.server.schemas import FieldError
+
+T = TypeVar("T")
 
 _SHOWN_EVENTS = 200
 _SAMPLE_USERS = 200
@@ -38,14 +43,22 @@ def _exact(value: Any) -> Any:
     return str(value) if type(value) is int and abs(value) > EXACT_IN_JSON else value
 
 
-def _listed(edition: Edition, request: Any, ask: Callable[[Any], list[dict[str, Any]]]) -> dict[str, Any]:
-    with collected_warnings() as warnings:
-        try:
-            rows = ask(request)
-        except PenchantError as error:
-            raise FieldError(_culprit(request, ask), str(error)) from None
-    answer: dict[str, Any] = {"items": rows, "model": edition.recommender.model.source}
+def _answer(derived: Derived, rows: list[dict[str, Any]], warnings: list[str]) -> dict[str, Any]:
+    answer: dict[str, Any] = {"items": rows, "model": derived.contents.ranker.model.source}
     return answer | {"warnings": warnings} if warnings else answer
+
+
+def _blamed(request: Any, ask: Callable[[Any], T]) -> T:
+    try:
+        return ask(request)
+    except PenchantError as error:
+        with collected_warnings():
+            raise FieldError(_culprit(request, ask), str(error)) from None
+
+
+def _listed(edition: Edition, request: Any, ask: Callable[[Any], pl.DataFrame]) -> dict[str, Any]:
+    with collected_warnings() as warnings:
+        return _answer(edition.derived, _rows(_blamed(request, ask), 1), warnings)
 
 
 def _culprit(request: Any, ask: Callable[[Any], Any]) -> str | None:
@@ -83,47 +96,51 @@ def _options(request: Any, subject: str) -> dict[str, Any]:
     return {name: value for name, value in msgspec.structs.asdict(request).items() if name != subject}
 
 
+def lists_for(
+    derived: Derived, users: IdList | None, r: schemas.Recommend, history: History | None
+) -> list[dict[str, Any]]:
+    """An answer for each user, with the request's other options. A frame would take longer than the lists."""
+    rules = (r.only, r.exclude, r.repeats, r.where, r.max_per, r.diversity, r.novelty, r.explore, r.seed)
+    with collected_warnings() as warnings:
+        listing = Listing.of(derived, users, r.k, history, r.features, *rules, r.explain)
+        lists, more = listing.answer(listing.queries)
+    items, ranks, scores, origins = lists.flattened()
+    ids, sources = derived.item_ids.listed(items), lists.sources
+    if derived.item_ids.numeric and max(map(abs, ids), default=0) > EXACT_IN_JSON:
+        ids = list(map(_exact, ids))
+    rows = [
+        {"item_id": item, "rank": rank, "score": score, "source": sources[origin]}
+        for item, rank, score, origin in zip(
+            ids, ranks.tolist(), scores.tolist(), origins.tolist(), strict=True
+        )
+    ]
+    if r.columns:
+        more = [
+            gathered(one, items) for one in frames.attribute_columns(derived.contents.items, r.columns)
+        ] + more
+    for column in more:
+        name = column.name
+        for row, value in zip(rows, column.to_list(), strict=True):
+            row[name] = value
+    ends = itertools.accumulate(lists.counts.tolist(), initial=0)
+    return [_answer(derived, rows[start:stop], warnings) for start, stop in itertools.pairwise(ends)]
+
+
 def recommend(edition: Edition, request: schemas.Recommend) -> dict[str, Any]:
-    """It makes no frame, which would take longer than the list."""
     derived = edition.exploring() if request.explore else edition.derived
     history = edition.history_of(request.user, request.history)
-
-    def ask(r: schemas.Recommend) -> list[dict[str, Any]]:
-        rules = (r.only, r.exclude, r.repeats, r.where, r.max_per, r.diversity, r.novelty, r.explore, r.seed)
-        listing = Listing.of(derived, r.user, r.k, history, r.features, *rules, r.explain)
-        lists, more = listing.answer(listing.queries)
-        items, sources = lists.items[0, : lists.counts[0]], lists.sources
-        places = zip(
-            derived.item_ids.listed(items), lists.scores[0].tolist(), lists.origins[0].tolist(), strict=False
-        )
-        rows = [
-            {"item_id": _exact(item), "rank": rank, "score": score, "source": sources[origin]}
-            for rank, (item, score, origin) in enumerate(places, 1)
-        ]
-        if r.columns:
-            attributes = frames.attribute_columns(derived.contents.items, r.columns)
-            more = [gathered(attribute, items) for attribute in attributes] + more
-        for column in more:
-            for row, value in zip(rows, column.to_list(), strict=True):
-                row[column.name] = value
-        return rows
-
-    return _listed(edition, request, ask)
+    return _blamed(request, lambda r: lists_for(derived, r.user, r, history))[0]
 
 
 def rank(edition: Edition, request: schemas.Rank) -> dict[str, Any]:
     history, order = edition.history_of(request.user, request.history), edition.recommender.rank
-    return _listed(
-        edition, request, lambda r: _rows(order(r.user, r.items, history=history, columns=r.columns), 1)
-    )
+    return _listed(edition, request, lambda r: order(r.user, r.items, history=history, columns=r.columns))
 
 
 def similar(edition: Edition, request: schemas.Similar) -> dict[str, Any]:
     if (request.item is None) == (request.features is None):
         raise FieldError("item", "Give either an item, or features that describe one.")
-    return _listed(
-        edition, request, lambda r: _rows(edition.recommender.similar(r.item, **_options(r, "item")), 1)
-    )
+    return _listed(edition, request, lambda r: edition.recommender.similar(r.item, **_options(r, "item")))
 
 
 def predict(edition: Edition, request: schemas.Predict) -> dict[str, Any]:
