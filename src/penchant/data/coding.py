@@ -6,7 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from penchant import parallel
 from penchant.data.ids import Ids, as_ids
+
+_CHUNK = 1 << 18
 
 
 def fresh_categories() -> pl.Categorical:
@@ -26,14 +29,7 @@ class Coded:
         if column.dtype.is_integer() and column.null_count() < len(column):
             low, high = int(column.min()), int(column.max())  # type: ignore[arg-type]
             if high - low <= len(column) and low > -(2**31) and high < 2**31 - 1:
-                filled = (
-                    column.cast(pl.Int32).fill_null(high + 1) if column.has_nulls() else column.cast(pl.Int32)
-                )
-                codes = filled.to_numpy(writable=True)
-                codes -= low
-                return cls(
-                    codes, pl.Series(np.arange(low, high + 1)).extend_constant(None, int(column.has_nulls()))
-                )
+                return cls._of_range(column, low, high)
         if column.dtype.base_type() in (pl.String, pl.Enum, pl.Null):
             column = column.cast(pl.String).cast(fresh_categories())
         if isinstance(column.dtype, pl.Categorical):
@@ -44,6 +40,20 @@ class Coded:
         numbered = labels.to_frame("id").with_row_index("code")
         found = column.to_frame("id").join(numbered, "id", "left", nulls_equal=True, maintain_order="left")
         return cls(found["code"].cast(pl.Int32).to_numpy(), labels)
+
+    @classmethod
+    def _of_range(cls, column: pl.Series, low: int, high: int) -> "Coded":
+        codes, has_nulls = np.empty(len(column), np.int32), column.has_nulls()
+        if has_nulls or column.dtype in (pl.Int128, pl.UInt128):
+            column = column.cast(pl.Int32).fill_null(high + 1)
+
+        def fill(start: int, stop: int) -> None:
+            np.subtract(
+                column[start:stop].to_numpy(), low, codes[start:stop], dtype=np.int32, casting="unsafe"
+            )
+
+        parallel.run(fill, parallel.spans(len(codes), _CHUNK))
+        return cls(codes, pl.Series(np.arange(low, high + 1)).extend_constant(None, int(has_nulls)))
 
     def keep(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> "Coded":
         return Coded(self.codes[rows], self.labels)

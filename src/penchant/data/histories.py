@@ -66,11 +66,14 @@ class Histories:
         scale: Scale | None,
     ) -> "Histories":
         """From rows in any order. Without `values`, each row is one event of weight 1."""
-        order = pairs.pair_order(users, items)
-        columns, counts = items[order], count_each(users, shape[0])
-        weights = np.ones(len(order), np.float32) if values is None else values[order]
-        when = None if times is None else times[order]
-        return cls(SparseRows(starts_of(counts), columns, weights, shape[1]), when, scale)._settled(values)
+        if values is None and times is None:
+            (starts, columns), weights, when = pairs.sorted_items(users, items, shape[0]), None, None
+        else:
+            order = pairs.pair_order(users, items)
+            starts, columns = starts_of(count_each(users, shape[0])), items[order]
+            weights, when = None if values is None else values[order], None if times is None else times[order]
+        weights = np.ones(len(columns), np.float32) if weights is None else weights
+        return cls(SparseRows(starts, columns, weights, shape[1]), when, scale)._settled(values)
 
     def inserted(
         self,

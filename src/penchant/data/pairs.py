@@ -34,8 +34,28 @@ def _sorted_keys(
 
     parallel.run(pack, parallel.spans(len(keys), _CHUNK))
     if any((part[1:] < part[:-1]).any() for part in (keys[:1_000], keys)):  # many files come sorted
-        keys.sort()
+        _sort(keys, parallel.thread_count())
     return keys
+
+
+def _sort(keys: NDArray[np.unsignedinteger], threads: int) -> None:
+    if threads < 2 or len(keys) < 2 * _CHUNK:
+        return keys.sort()
+    keys.partition(middle := len(keys) * (threads // 2) // threads)
+    parallel.run(_sort, [(keys[:middle], threads // 2), (keys[middle:], threads - threads // 2)])
+    return None
+
+
+def sorted_items(
+    users: NDArray[np.int32], items: NDArray[np.int32], n_users: int
+) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Where each user's rows start, and the items in `pair_order`. It is quicker than finding that order."""
+    keys, item_bits = _sorted_keys(users, items, 0), _bits(items)
+    starts = np.full(n_users + 1, len(keys), np.int64)
+    firsts = np.arange(users.max(initial=0) + 1, dtype=keys.dtype) << item_bits
+    starts[: len(firsts)] = keys.searchsorted(firsts)
+    keys &= (1 << item_bits) - 1
+    return starts, keys.view(np.int32) if keys.itemsize == 4 else keys.astype(np.int32)
 
 
 def pair_order(users: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.integer]:

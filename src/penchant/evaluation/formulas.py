@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import parallel
-from penchant.data.sparse import SparseRows
+from penchant.data.sparse import SparseRows, starts_of
 from penchant.kernels.lookup import overlap_with_earlier, take_once
 
 Listed = NDArray[np.int32]
@@ -80,7 +80,7 @@ class Judged:
     def _hits_so_far(self) -> NDArray[np.intp]:
         """For each hit, its count among its user's hits, from 1."""
         users = self._hits[0]
-        return np.arange(1, len(users) + 1) - users.searchsorted(users)
+        return np.arange(1, len(users) + 1) - starts_of(np.bincount(users))[users]
 
     def _sum_over_hits(self, k: int, values: NDArray[np.number] | float) -> PerUser:
         users, places, _ = self._hits

@@ -68,44 +68,49 @@ def read_lists(table: Table) -> ListTable:
     values = None if role is None else parse_numbers(cells["rating"], filled, table.decimal, table.place)
     if values is not None and (blank := filled & ~np.isfinite(values)).any():
         raise PenchantError(f"{table.place(int(blank.argmax()))} has no {role}. Give every row one.")
-    if (
-        values is not None
-        and role != "prediction"
-        and filled.any()
-        and pairs.count_repeats(users.codes[filled], items.codes[filled])
-    ):
-        whole_rows = pl.DataFrame([users.codes, items.codes, values], orient="col").to_struct()
-        filled = filled & whole_rows.is_first_distinct().to_numpy()  # a row that was written twice
     if not filled.all():
         users, items, values = (
             users.keep(filled),
             items.keep(filled),
             None if values is None else values[filled],
         )
-    user_codes, user_ids = users.codes, users.labels
-    if not user_ids.dtype.is_integer():  # two spellings may be one user
-        user_codes, merged = users.indexed(table.name)
-        user_ids = merged.values
-    places = _places(
-        user_codes, len(user_ids), values if role == "rank" or values is None else -values, role == "rank"
-    )
+    if not users.labels.dtype.is_integer():  # two spellings may be one user
+        codes, merged = users.indexed(table.name)
+        users = Coded(codes, merged.values)
+    places = _ranked(users.codes, values) if role == "rank" else None
+    if (
+        places is None
+        and values is not None
+        and role != "prediction"
+        and pairs.count_repeats(users.codes, items.codes)
+    ):
+        whole_rows = pl.DataFrame([users.codes, items.codes, values], orient="col").to_struct()
+        once = whole_rows.is_first_distinct().to_numpy()  # a row that was written twice
+        users, items, values = users.keep(once), items.keep(once), values[once]
+        places = _ranked(users.codes, values) if role == "rank" else None
+    if places is None:
+        places = _in_order(users, values if role == "rank" or values is None else -values)
     return ListTable(
-        user_codes, user_ids, items.codes, items.labels, places, values if role == "prediction" else None
+        users.codes, users.labels, items.codes, items.labels, places, values if role == "prediction" else None
     )
 
 
-def _places(
-    users: NDArray[np.int32], n_users: int, keys: NDArray[np.floating] | None, are_ranks: bool
-) -> NDArray[np.int32]:
-    """Each row's place in its user's list, by rising key. Equal keys keep the order of the rows.
+def _ranked(users: NDArray[np.int32], keys: NDArray[np.floating] | None) -> NDArray[np.int32] | None:
+    """Each row's place, if the keys are whole numbers and no user has one twice.
 
     Ranks count from 1, or from 0 if any is 0, and a gap in them stays an empty place.
     """
-    if are_ranks and keys is not None and len(keys) and 0 <= keys.min() <= keys.max() < 2**24:
+    if keys is not None and len(keys) and 0 <= (least := keys.min()) <= keys.max() < 2**24:
         ranks = keys.astype(np.int32)
         if (ranks == keys).all() and not pairs.count_repeats(users, ranks):
-            return ranks - np.int32(min(ranks.min(), 1))
-    order = pairs.pair_order(users, np.zeros_like(users)) if keys is None else np.lexsort((keys, users))
-    places = np.empty(len(users), np.int32)
-    places[order] = np.arange(len(users)) - starts_of(count_each(users, n_users))[users[order]]
+            return np.subtract(ranks, least > 0, out=ranks)
+    return None
+
+
+def _in_order(users: Coded, keys: NDArray[np.floating] | None) -> NDArray[np.int32]:
+    """Each row's place in its user's list, by rising key. Equal keys keep the order of the rows."""
+    codes = users.codes
+    order = pairs.pair_order(codes, np.zeros_like(codes)) if keys is None else np.lexsort((keys, codes))
+    places = np.empty(len(codes), np.int32)
+    places[order] = np.arange(len(codes)) - starts_of(count_each(codes, len(users.labels)))[codes[order]]
     return places

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from penchant import parallel
 from penchant.data.dataset import Dataset
 from penchant.data.histories import Scale
 from penchant.data.ids import Ids
-from penchant.data.sparse import SparseRows, count_each
+from penchant.data.sparse import SparseRows
 from penchant.errors import counted
 from penchant.evaluation.formulas import Listed
 from penchant.evaluation.list_tables import ListTable
@@ -22,6 +23,7 @@ from penchant.evaluation.training import Training
 from penchant.ranking.ranker import Repeats
 
 _HIGHEST_GRADE = 10
+_ROWS_PER_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,16 +133,24 @@ class Truth:
         found[in_test >= 0] = self.item_numbers[in_test[in_test >= 0]]
         if self.training is not None:
             found = np.maximum(found, self.training.item_ids.index(lists.item_ids))
-        rows = self.user_ids.index(lists.user_ids).take(lists.users)
-        wanted = (rows >= 0) & (lists.places < k)
-        rows, places, items = (
-            part if wanted.all() else part[wanted] for part in (rows, lists.places, lists.items)
-        )
-        listed = np.full((len(self), int(places.max(initial=0)) + 1), -1, np.int32)
-        unknown = (found < 0) & (count_each(items, len(found)) > 0)  # `item_ids` may hold ids that no row has
-        found[unknown] = self.relevant.n_columns + np.arange(np.count_nonzero(unknown))
-        listed.put(rows * np.int64(listed.shape[1]) + places, found.take(items))
-        return listed
+        rows, width = self.user_ids.index(lists.user_ids), min(int(lists.places.max(initial=0)) + 1, k)
+        listed = np.full(
+            len(self) * width + 1, -1, np.int32
+        )  # the last cell takes the rows that do not count
+
+        def fill(start: int, stop: int) -> None:
+            users, places = rows.take(lists.users[start:stop]), lists.places[start:stop]
+            cells = users * np.int64(width) + places
+            cells[(users < 0) | (places >= k)] = -1
+            listed[cells] = found.take(lists.items[start:stop])
+
+        first = self.relevant.n_columns
+        found = _numbered(found, first)
+        parallel.run(fill, parallel.spans(len(lists.users), _ROWS_PER_CHUNK))
+        listed = listed[:-1]
+        others = np.flatnonzero(listed >= first)  # only those that are in a list get a number
+        listed[others] = first + np.unique(listed[others], return_inverse=True)[1]
+        return listed.reshape(len(self), width)
 
     def ids_of(self, numbers: NDArray[np.int32]) -> pl.Series:
         """The ids, as text, of items of the training catalogue or the test part."""
