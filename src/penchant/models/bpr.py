@@ -227,21 +227,22 @@ class PairwiseFit(FactorFit):
         return replace(super().grown(change), evidence=self.evidence.as_of(change.histories))
 
     @functools.cached_property
-    def _known_items(self) -> tuple[NDArray[np.intp], Matrix, NDArray[np.float32]]:
-        known = np.flatnonzero(self.items.known)
-        return known, padded(self.items.factors[known]), self.items.offsets[known]
+    def _known_items(self) -> tuple[NDArray[np.int32], Matrix, NDArray[np.float32]]:
+        """Each item's number among the known ones, and their factors and biases."""
+        known = self.items.known
+        return np.cumsum(known, dtype=np.int32) - 1, padded(self.items.factors[known]), self.items.offsets[known]
 
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The same steps as in training, with the items held still."""
         likes = self.evidence.likes(histories)
         likes = _relative(likes.where(self.items.known[likes.columns]), self.unit)
-        (known, items, biases), users = self._known_items, padded_zeros(len(likes), self.items.width)
-        pairs = (likes.entry_rows(), known.searchsorted(likes.columns).astype(np.int32), likes.values)
+        (numbers, items, biases), users = self._known_items, padded_zeros(len(likes), self.items.width)
+        pairs = (likes.entry_rows(), numbers[likes.columns], likes.values)
         spans = [
             tuple(likes.row_start[list(rows)])
             for rows in parallel.row_spans(likes.row_start, _PAIRS_PER_CELL)
         ]
         for epoch in range(self.descent.iterations):
-            cells = [(*span, *span, 0, len(known), epoch << 32) for span in spans]
+            cells = [(*span, *span, 0, len(items), epoch << 32) for span in spans]
             self.descent.step(epoch, cells, pairs, users, items, biases, move_items=False)
         return Vectors.of(users[:, : self.items.width], known=likes.row_counts > 0)
