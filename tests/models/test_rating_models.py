@@ -73,6 +73,21 @@ def test_a_rating_model_refuses_events():
         pc.fit(random_log().drop("rating"), "mf")
 
 
+def test_defaults_do_not_fit_the_noise_of_a_log_with_very_uneven_counts():
+    rng = np.random.default_rng(0)
+    users, items = (np.minimum(rng.pareto(1, 300_000) * 100, 1e6).astype(int) % 5_000 for _ in range(2))
+    ratings = (
+        rng.normal(0, 0.4, 5_000)[users] + rng.normal(0, 0.4, 5_000)[items] + rng.normal(3, 0.7, len(users))
+    )
+    log = pl.DataFrame({"user": users, "item": items, "rating": ratings}).unique(
+        ["user", "item"], maintain_order=True
+    )
+    train, test = log[20_000:], log[:20_000]
+    floor = rmse(pc.fit(train, Bias()), test)
+    assert rmse(pc.fit(train, MatrixFactorization()), test) < 1.01 * floor
+    assert rmse(pc.fit(train, MatrixFactorization(frequency_scaling=0)), test) > 1.03 * floor
+
+
 @pytest.mark.parametrize("solver", ["als", "sgd", "gd"])
 def test_defaults_on_movielens_100k(real_data, solver):
     def fold(name):

@@ -19,7 +19,7 @@ from penchant.kernels.jit import (
 )
 from penchant.kernels.lanes import LANES, load, prefetch, splat, store, total
 
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = np.uint64(4)
 
 
 @helper
@@ -46,21 +46,51 @@ def error_gradient(
 ) -> float:
     """Add the gradient of ½ Σ error² for some rows' own factors and biases; return that sum.
 
-    Gradients with no rows are skipped, which leaves only the sum.
+    Gradients with no rows are skipped, which leaves only the sum. Four ratings share each pass over the
+    row's factors, and a short last group repeats its last rating with no effect.
     """
     squares = 0.0
     for row in range(first_row, stop_row):
-        for entry in range(row_start[row], row_start[row + 1]):
-            column = columns[entry]
-            error = biases[row] + other_biases[column] - ratings[entry]
-            error += dot(factors, row, other_factors, column)
-            squares += error * error
+        bias, last = biases[row], row_start[row + 1] - 1
+        for entry in range(row_start[row], last + 1, 4):
+            j0, j1 = np.uint64(entry), np.uint64(min(entry + 1, last))
+            j2, j3 = np.uint64(min(entry + 2, last)), np.uint64(min(entry + 3, last))
+            y0, y1, y2, y3 = (
+                np.uint32(columns[j0]),
+                np.uint32(columns[j1]),
+                np.uint32(columns[j2]),
+                np.uint32(columns[j3]),
+            )
+            dot0 = dot1 = dot2 = dot3 = splat(0)
+            for lane in range(0, factors.shape[1], LANES):
+                own = load(factors, row, lane)
+                dot0 = dot0 + own * load(other_factors, y0, lane)
+                dot1 = dot1 + own * load(other_factors, y1, lane)
+                dot2 = dot2 + own * load(other_factors, y2, lane)
+                dot3 = dot3 + own * load(other_factors, y3, lane)
+            e0 = bias + other_biases[y0] - ratings[j0] + total(dot0)
+            e1 = (bias + other_biases[y1] - ratings[j1] + total(dot1)) * np.float32(j1 > j0)
+            e2 = (bias + other_biases[y2] - ratings[j2] + total(dot2)) * np.float32(j2 > j1)
+            e3 = (bias + other_biases[y3] - ratings[j3] + total(dot3)) * np.float32(j3 > j2)
+            squares += (e0 * e0 + e1 * e1) + (e2 * e2 + e3 * e3)
             if len(bias_gradient):
-                bias_gradient[row] += error
+                bias_gradient[row] += (e0 + e1) + (e2 + e3)
                 for lane in range(0, factors.shape[1], LANES):
-                    slope = splat(error) * load(other_factors, column, lane)
+                    slope = splat(e0) * load(other_factors, y0, lane) + splat(e1) * load(
+                        other_factors, y1, lane
+                    )
+                    slope = slope + splat(e2) * load(other_factors, y2, lane)
+                    slope = slope + splat(e3) * load(other_factors, y3, lane)
                     store(factor_gradient, row, lane, load(factor_gradient, row, lane) + slope)
     return squares / 2
+
+
+@kernel()
+def subtract_biases(
+    first: int, stop: int, columns: Indices, ratings: Floats, biases: Floats, rest: OutFloats
+) -> None:
+    for entry in range(np.uint64(first), np.uint64(stop)):
+        rest[entry] = ratings[entry] - biases[np.uint32(columns[entry])]
 
 
 @kernel()
@@ -70,8 +100,8 @@ def descend_ratings(
     users: Indices,
     items: Indices,
     ratings: Floats,
-    user_shares: Matrix,
-    item_shares: Matrix,
+    user_keeps: Matrix,
+    item_keeps: Matrix,
     rate: Single,
     bias_rate: Single,
     user_factors: OutMatrix,
@@ -81,24 +111,26 @@ def descend_ratings(
 ) -> None:
     """One gradient step for each rating from `first` to `stop`.
 
-    A row of `shares` is one rating's part of that user's or item's penalty, on the factors and on the
-    bias. It is applied by dividing, which cannot overshoot however large the penalty is.
+    A row of `keeps` is what one rating's part of that user's or item's penalty leaves of the factors, and
+    of the bias. As 1 / (1 + rate × that part), it cannot overshoot however large the penalty is.
     """
-    one = np.float32(1)
-    for entry in range(first, stop):
+    last = np.uint64(stop - 1)
+    for entry in range(np.uint64(first), np.uint64(stop)):
         user, item = np.uint32(users[entry]), np.uint32(items[entry])
-        soon = min(entry + _LOOK_AHEAD, stop - 1)
-        error = ratings[entry] - user_biases[user] - item_biases[item]
-        error -= dot(user_factors, user, item_factors, item)
-        step = bias_rate * error
-        user_biases[user] = (user_biases[user] + step) / (one + bias_rate * user_shares[user, 1])
-        item_biases[item] = (item_biases[item] + step) / (one + bias_rate * item_shares[item, 1])
-        stride = splat(rate * error)
-        user_keep = splat(one / (one + rate * user_shares[user, 0]))
-        item_keep = splat(one / (one + rate * item_shares[item, 0]))
+        soon = min(entry + _LOOK_AHEAD, last)
+        next_user, next_item = np.uint32(users[soon]), np.uint32(items[soon])
+        user_bias, item_bias = user_biases[user], item_biases[item]
+        error = ratings[entry] - user_bias - item_bias - dot(user_factors, user, item_factors, item)
+        user_biases[user] = (user_bias + bias_rate * error) * user_keeps[user, 1]
+        item_biases[item] = (item_bias + bias_rate * error) * item_keeps[item, 1]
+        stride, user_keep, item_keep = (
+            splat(rate * error),
+            splat(user_keeps[user, 0]),
+            splat(item_keeps[item, 0]),
+        )
         for lane in range(0, user_factors.shape[1], LANES):
             taste, traits = load(user_factors, user, lane), load(item_factors, item, lane)
             store(user_factors, user, lane, (taste + stride * traits) * user_keep)
             store(item_factors, item, lane, (traits + stride * taste) * item_keep)
-            prefetch(user_factors, users[soon], lane)
-            prefetch(item_factors, items[soon], lane)
+            prefetch(user_factors, next_user, lane)
+            prefetch(item_factors, next_item, lane)

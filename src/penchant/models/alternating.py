@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data.sparse import SparseRows
 from penchant.kernels import least_squares
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 
-Matrix = NDArray[np.float32]
+# The other side will move the same way next, so going half as far again halves the iterations needed.
+OVERSHOOT = 1.5
 
+STEPS = 2
 _ROWS_PER_CHUNK = 2_048
 _LARGEST_PENALTY = 1e15  # enough to zero any vector, and far from float32's limit
 
@@ -24,6 +27,15 @@ class Terms:
     weight_slope: float = 0.0
     target: float = 0.0
     target_slope: float = 0.0
+
+
+def pace(iteration: int, iterations: int) -> tuple[int, float, float]:
+    """The steps of an iteration, and how far the items and then the users overshoot.
+
+    The last users' step does not, so that a stored vector is what its history would fold in to.
+    """
+    overshoot = OVERSHOOT if iteration > 0 else 1.0
+    return STEPS, overshoot, overshoot if iteration < iterations - 1 else 1.0
 
 
 def random_factors(count: int, width: int, spread: float, rng: np.random.Generator, room: int = 0) -> Matrix:

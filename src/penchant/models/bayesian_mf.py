@@ -25,9 +25,9 @@ from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.kernels.gibbs import sample_rows
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded_zeros
 from penchant.models import alternating
-from penchant.models.alternating import Matrix
 from penchant.models.base import Model, Predictions, Queries
 from penchant.models.factors import FactorFit, Factors, factor_bytes, of_items, require_finite, standardised
 from penchant.models.given import Change, Given

@@ -22,9 +22,10 @@ from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.pairs import pair_order
 from penchant.data.sparse import SparseRows, count_each, starts_of
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.kernels.pairwise import descend_pairs
-from penchant.models.alternating import Matrix, random_factors
+from penchant.models.alternating import random_factors
 from penchant.models.evidence import Evidence, RankingModel
 from penchant.models.factors import FactorFit, Factors, factor_bytes, require_finite
 from penchant.models.given import Change, Given
@@ -230,7 +231,11 @@ class PairwiseFit(FactorFit):
     def _known_items(self) -> tuple[NDArray[np.int32], Matrix, NDArray[np.float32]]:
         """Each item's number among the known ones, and their factors and biases."""
         known = self.items.known
-        return np.cumsum(known, dtype=np.int32) - 1, padded(self.items.factors[known]), self.items.offsets[known]
+        return (
+            np.cumsum(known, dtype=np.int32) - 1,
+            padded(self.items.factors[known]),
+            self.items.offsets[known],
+        )
 
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The same steps as in training, with the items held still."""

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from penchant import parallel, progress
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded_zeros
 from penchant.kernels.propagation import BLOCK
 from penchant.models.base import Fitted, Queries
@@ -33,7 +34,7 @@ from penchant.models.factors import factor_bytes
 from penchant.models.given import Change, Given
 from penchant.models.shares import Explanation, Listed, Shares
 from penchant.models.space import Space
-from penchant.models.spectral import Gram, Matrix
+from penchant.models.spectral import Gram
 from penchant.options import NonNegative
 
 _ROUNDS = 3

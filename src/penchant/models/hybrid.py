@@ -18,21 +18,21 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from penchant import parallel
+from penchant import parallel, progress
 from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import Size, SparseRows, side_by_side
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
 from penchant.models import alternating
-from penchant.models.alternating import Matrix
 from penchant.models.base import Queries
 from penchant.models.block_scores import Blocks
 from penchant.models.content_similarity import profiles, shares_of_match
 from penchant.models.factors import factor_bytes, require_finite
 from penchant.models.given import Change, Given
 from penchant.models.hybrid_mix import Mix, Trial, matches
-from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors, schedule
+from penchant.models.implicit_als import ImplicitALS, ImplicitFit, System, known_vectors
 from penchant.models.shapes import Scores, Vectors
 from penchant.models.shares import Explanation, Listed
 from penchant.models.space import Space
@@ -156,7 +156,8 @@ def _alternate(users: _Side, items: _Side, likes: SparseRows, iterations: int) -
     users.learn_from(likes)
     items.learn_from(likes.transposed())
     sizes = np.zeros(0)
-    for steps, item_overshoot, user_overshoot in schedule("Fitting hybrid", iterations):
+    for iteration in progress.steps("Fitting hybrid", iterations):
+        steps, item_overshoot, user_overshoot = alternating.pace(iteration, iterations)
         items.solve(users, steps, item_overshoot)
         sizes = users.solve(items, steps, user_overshoot)
     return sizes

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded_zeros
 from penchant.kernels.propagation import BLOCK
-from penchant.models.alternating import Matrix
 from penchant.models.content_similarity import profiles
 from penchant.models.spectral import times
 

@@ -10,7 +10,6 @@ Hu, Koren and Volinsky, "Collaborative Filtering for Implicit Feedback Datasets"
 frequency follows Rendle et al., "Revisiting the Performance of iALS" (2022).
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -22,9 +21,10 @@ from penchant import parallel, progress
 from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import Size, SparseRows
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating
-from penchant.models.alternating import Matrix, Terms
+from penchant.models.alternating import Terms
 from penchant.models.base import Queries
 from penchant.models.evidence import Evidence, RankingModel, Weighting
 from penchant.models.factors import (
@@ -40,10 +40,6 @@ from penchant.models.shapes import Vectors
 from penchant.models.shares import Explanation, Listed, through_ridge
 from penchant.models.space import Space, rounded
 from penchant.options import Count, NonNegative
-
-_STEPS = 2
-# The other side will move the same way next, so going half as far again halves the iterations needed.
-OVERSHOOT = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +85,8 @@ class ImplicitALS(RankingModel):
         users, items = self.starting_vectors(by_user, given, np.random.default_rng(given.seed))
         sizes = np.zeros(self.factors)
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
-            for steps, item_overshoot, user_overshoot in schedule("Fitting ials", self.iterations):
+            for iteration in progress.steps("Fitting ials", self.iterations):
+                steps, item_overshoot, user_overshoot = alternating.pace(iteration, self.iterations)
                 sizes = alternating.align_axes(users, items, self.factors)
                 item_system.solve(by_item, users, sizes, len(users), items, steps, item_overshoot)
                 sizes = alternating.align_axes(items, users, self.factors)
@@ -134,16 +131,6 @@ class ImplicitALS(RankingModel):
         entry = 1 + confidence * weight
         by_chance = max(per_user**0.5 + per_item**0.5, 10.0) * entry**0.5
         return confidence, min(1.1 * by_chance, 0.3 * entry * (per_user * per_item) ** 0.5)
-
-
-def schedule(label: str, iterations: int) -> Iterator[tuple[int, float, float]]:
-    """For each iteration: the steps, and how far the items and then the users overshoot.
-
-    The last users' step does not, so that a stored vector is what its history would fold in to.
-    """
-    for iteration in progress.steps(label, iterations):
-        overshoot = OVERSHOOT if iteration > 0 else 1.0
-        yield _STEPS, overshoot, overshoot if iteration < iterations - 1 else 1.0
 
 
 @dataclass(frozen=True)
@@ -290,7 +277,7 @@ class ImplicitFit(FactorFit):
             self.item_gram,
             len(self.items.known),
             users,
-            _STEPS,
+            alternating.STEPS,
             priors=priors,
             only=rows,
         )

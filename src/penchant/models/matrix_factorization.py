@@ -42,6 +42,9 @@ from penchant.models.space import Space, rounded
 from penchant.options import Count, NonNegative
 
 _ITERATIONS = {"als": 15, "sgd": 30, "gd": 100}
+_DEFAULT_SCALING = (
+    0.7  # with one λ for all, a log whose counts are very uneven is fitted worse than by biases
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,21 +70,24 @@ class MatrixFactorization(Model):
         Meta(description="Alternating least squares, stochastic descent, or full-batch descent."),
     ] = "als"
     damping: Damping = 3.0
-    frequency_scaling: FrequencyScaling = 0.0
+    frequency_scaling: Annotated[
+        FrequencyScaling | None,
+        Meta(description="Scales each vector's λ by its count to this power: 0.7, or 0 if λ is given."),
+    ] = None
     learning_rate: Annotated[
         float, Meta(gt=0, description="The first step of sgd, for ratings scaled to a spread of 1.")
-    ] = 0.03
+    ] = 0.06
 
     def memory(self, histories: Histories) -> int:
         return (7 if self.solver == "gd" else 3) * factor_bytes(histories, self.factors)
 
     def varied(self, space: Space) -> dict[str, Any]:
-        ratings = space.histories.events
-        usual = _default_strength(Size.of(ratings)) * float(ratings.values[:1_000_000].std())
+        ratings, scaling = space.histories.events, space.between("frequency_scaling", 0.2, 1)
+        usual = _default_strength(Size.of(ratings), scaling) * float(ratings.values[:1_000_000].std())
         return {
             "factors": space.step("factors", [16, 32, 48, 64, 96]),
             "regularization": rounded(usual * space.scale("regularization", 0.5, 2)),
-            "frequency_scaling": space.between("frequency_scaling", 0, 0.8),
+            "frequency_scaling": scaling,
             "damping": space.scale("damping", 1, 20),
         }
 
@@ -91,11 +97,12 @@ class MatrixFactorization(Model):
 
     def penalties(self, size: Size, unit: float) -> list[Penalty]:
         """The users' and the items', for ratings divided by their spread, `unit`."""
-        strength = _default_strength(size) if self.regularization is None else self.regularization / unit
-        return [
-            Penalty(strength, self.frequency_scaling, typical, self.damping)
-            for typical in size.typical_counts
-        ]
+        if self.regularization is None:
+            scaling = _DEFAULT_SCALING if self.frequency_scaling is None else self.frequency_scaling
+            strength = _default_strength(size, scaling)
+        else:
+            strength, scaling = self.regularization / unit, self.frequency_scaling or 0.0
+        return [Penalty(strength, scaling, typical, self.damping) for typical in size.typical_counts]
 
     def fit(self, histories: Histories, given: Given) -> "RatingFit":
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
@@ -108,8 +115,10 @@ class MatrixFactorization(Model):
             given.warm(number, side.factors, self.factors, unit**-0.5)
         if self.solver == "sgd":
             run = solvers.stochastic_descent(problem, users, items, self.learning_rate, self.passes, rng)
+        elif self.solver == "als":
+            run = solvers.alternate(problem, users, items, self.passes)
         else:
-            run = {"als": solvers.alternate, "gd": solvers.descend}[self.solver](problem, users, items)
+            run = solvers.descend(problem, users, items)
         losses = []
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
             for _ in progress.steps("Fitting mf", self.passes):
@@ -123,16 +132,17 @@ class MatrixFactorization(Model):
         )
 
 
-def _default_strength(size: Size) -> float:
+def _default_strength(size: Size, scaling: float) -> float:
     """λ for ratings of spread 1.
 
     λ removes the directions whose singular value is below it. It is set near the size of those that
     noise gives a matrix of this shape, but on tiny data well below the largest that it could have.
+    Noise is strongest in the longest rows. The more `scaling` holds those back, the less the others need.
     """
     per_user, per_item = size.typical_counts
     by_chance = max(0.8 * (per_user**0.5 + per_item**0.5), 12.0)
     largest = max(per_user * per_item, size.longest) ** 0.5
-    return float(min(by_chance, 0.4 * largest))
+    return float(min(by_chance, 0.4 * largest)) * (1 - 0.35 * scaling)
 
 
 def side_vectors(side: Side, width: int, unit: float, mean: float, known: np.ndarray) -> Vectors:

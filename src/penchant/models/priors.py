@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data.features import Features
 from penchant.data.sparse import SparseRows
-from penchant.models.spectral import Gram, Matrix, by_blocks, times
+from penchant.kernels.jit import Matrix
+from penchant.models.spectral import Gram, by_blocks, times
 
 ROWS_PER_CHUNK = 2_048
 

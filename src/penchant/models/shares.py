@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from penchant.data.sparse import SparseRows
 from penchant.kernels import shares as kernels
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded_zeros
 
-Matrix = NDArray[np.float32]
 Listed = NDArray[np.int32]
 """The items to explain, queries × places. −1 is a place to skip, and what stands for it is never read."""
 

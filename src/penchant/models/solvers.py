@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.data import pairs
 from penchant.data.sparse import SparseRows, count_each, starts_of
-from penchant.kernels.gradients import descend_ratings, error_gradient
+from penchant.kernels.gradients import descend_ratings, error_gradient, subtract_biases
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating
-from penchant.models.alternating import Matrix, Terms
+from penchant.models.alternating import Terms
 
 RATING_TERMS = Terms(weight=1.0, target_slope=1.0)
 
-_ALS_STEPS = 3
+_LAST_STEPS = 5  # reasons take a stored vector to solve its history's regression
 _START_SPREAD = 0.05
 _RATINGS_PER_CELL = 15_000
 
@@ -111,6 +112,13 @@ def _error(ratings: SparseRows, own: Side, other: Side, gradient: Side | None) -
     )
 
 
+def _less(ratings: SparseRows, biases: NDArray[np.float32]) -> SparseRows:
+    """Each rating less its column's bias."""
+    values = np.empty_like(ratings.values)
+    parallel.run(subtract_biases, parallel.spans(len(values), 1 << 18), *ratings.arrays[1:], biases, values)
+    return ratings.with_values(values)
+
+
 def solve_side(
     ratings: SparseRows,
     own: Side,
@@ -119,13 +127,14 @@ def solve_side(
     penalty: Penalty,
     biases: bool,
     steps: int,
+    overshoot: float = 1.0,
 ) -> None:
     """Solve `own` with `other` fixed. `spread` is the mean square of each of the other's factors."""
     width = len(spread)
     diagonal = np.zeros(width)
     if biases:  # a bias is one more factor, whose partner is always 1
         own.factors[:, width], other.factors[:, width] = own.biases, 1
-        ratings = ratings.with_values(ratings.values - other.biases.take(ratings.columns, mode="clip"))
+        ratings = _less(ratings, other.biases)
         diagonal, spread = np.append(diagonal, penalty.damping), np.append(spread, 1)
     alternating.solve(
         *(ratings, other.factors, own.factors, RATING_TERMS),
@@ -134,22 +143,27 @@ def solve_side(
         spread=spread,
         penalised=width,
         steps=steps,
+        overshoot=overshoot,
     )
     if biases:
         own.biases[:] = own.factors[:, width]
         own.factors[:, width] = other.factors[:, width] = 0
 
 
-def alternate(problem: Problem, users: Side, items: Side) -> Iterator[float]:
+def alternate(problem: Problem, users: Side, items: Side, iterations: int) -> Iterator[float]:
     """Solve the items given the users, then the users given the items."""
-    halves = (
-        (problem.by_item, items, users, problem.item_penalty),
-        (problem.by_user, users, items, problem.user_penalty),
-    )
-    while True:
-        for ratings, own, other, penalty in halves:
-            spread = alternating.align_axes(other.factors, own.factors, problem.width) / len(other.biases)
-            solve_side(ratings, own, other, spread, penalty, problem.biases, _ALS_STEPS)
+
+    def solve(
+        ratings: SparseRows, own: Side, other: Side, penalty: Penalty, steps: int, overshoot: float
+    ) -> None:
+        spread = alternating.align_axes(other.factors, own.factors, problem.width) / len(other.biases)
+        solve_side(ratings, own, other, spread, penalty, problem.biases, steps, overshoot)
+
+    for iteration in range(iterations):
+        steps, item_overshoot, user_overshoot = alternating.pace(iteration, iterations)
+        solve(problem.by_item, items, users, problem.item_penalty, steps, item_overshoot)
+        steps = _LAST_STEPS if iteration == iterations - 1 else steps
+        solve(problem.by_user, users, items, problem.user_penalty, steps, user_overshoot)
         yield problem.loss(users, items)
 
 
@@ -219,7 +233,7 @@ def stochastic_descent(
         item_places.take(ratings.columns.take(order)),
         ratings.values.take(order),
     )
-    shares = [
+    shares = [  # one rating's part of each row's penalty, on the factors and on the bias
         (
             np.stack([penalties, np.full(len(counts), problem.user_penalty.damping)], axis=1)
             / np.maximum(counts, 1)[:, None]
@@ -230,12 +244,13 @@ def stochastic_descent(
     banded = [Side(padded(side.factors[rows]), side.biases[rows]) for side, rows in sides]
     for epoch in itertools.count():
         step = rate * (1 - epoch / epochs)
+        keeps = [1 / (1 + np.array([step, step * problem.biases], np.float32) * share) for share in shares]
         for diagonal in rng.permutation(size):
             on_diagonal = [band * size + (band + diagonal) % size for band in range(size)]
             parallel.run(
                 descend_ratings,
                 [(starts[cell], starts[cell + 1]) for cell in on_diagonal],
-                *(*shuffled, *shares, step, step * problem.biases),
+                *(*shuffled, *keeps, step, step * problem.biases),
                 *(part for side in banded for part in (side.factors, side.biases)),
             )
         for (side, rows), moved in zip(sides, banded, strict=True):

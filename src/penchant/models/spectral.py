@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from penchant import parallel
 from penchant.data.sparse import SparseRows
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.kernels.propagation import BLOCK, propagate, propagate_one, recur
-
-Matrix = NDArray[np.float32]
 
 _SPARE_VECTORS = 24
 _RIDGE_STEPS = 8

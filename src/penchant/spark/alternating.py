@@ -11,7 +11,8 @@ from pyspark import RDD, StorageLevel
 
 from penchant import parallel, progress
 from penchant.data.sparse import SparseRows
-from penchant.models.alternating import Matrix, Terms, align_axes, random_factors
+from penchant.kernels.jit import Matrix
+from penchant.models.alternating import Terms, align_axes, random_factors
 from penchant.models.factors import require_finite
 from penchant.spark.objectives import Explicit, Implicit, ItemProblem, pulls
 from penchant.spark.partitions import use_own_cores

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
 from penchant.data.sparse import Size, SparseRows
+from penchant.kernels.jit import Matrix
 from penchant.kernels.lanes import padded, padded_zeros
 from penchant.models import alternating, solvers
-from penchant.models.alternating import Matrix, Terms
+from penchant.models.alternating import Terms
 from penchant.models.evidence import Evidence
 from penchant.models.factors import FactorFit
-from penchant.models.implicit_als import OVERSHOOT, ImplicitALS, ImplicitFit, known_vectors
+from penchant.models.implicit_als import ImplicitALS, ImplicitFit, known_vectors
 from penchant.models.matrix_factorization import MatrixFactorization, RatingFit, side_vectors
 from penchant.models.shapes import Vectors
 from penchant.models.solvers import Side
@@ -37,7 +38,7 @@ class Implicit:
     """Every pair counts, so the users' Gram matrix is part of each item's system."""
 
     counts_all_pairs = True
-    overshoot = OVERSHOOT
+    overshoot = alternating.OVERSHOOT
 
     def __init__(self, model: ImplicitALS, evidence: Evidence, size: Size) -> None:
         self.width = self.factors = model.factors
