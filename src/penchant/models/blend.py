@@ -26,7 +26,7 @@ from penchant.models.given import Change, Given
 from penchant.models.shapes import Products, Scores, Vectors
 from penchant.models.shares import Explanation, Listed, Shares
 from penchant.models.sum_scores import Part, Sums
-from penchant.models.trees import ITEM_FACTS, Reranked, are_sound, item_facts, user_facts
+from penchant.models.trees import ITEM_FACTS, Reranked, are_sound, item_facts, lifts, pair_facts, user_facts
 from penchant.options import checked
 
 Weights = Annotated[
@@ -198,9 +198,8 @@ def inverse_scale(usual: NDArray[np.float64], lengths: NDArray[np.float64]) -> N
     return np.exp(-np.interp(lengths, _LOG_LENGTHS, np.log(usual)))
 
 
-def centred(member: Fitted, queries: Queries) -> Scores:
+def centred(scores: Scores) -> Scores:
     """A member's scores without what it adds to every item alike, such as a user's mean rating."""
-    scores = member.score(queries)
     return scores.centred() if isinstance(scores, Products) else scores
 
 
@@ -212,7 +211,7 @@ def usual_best(member: Fitted, histories: Histories) -> NDArray[np.float64]:
     def measure(group: int) -> float:
         alike = np.flatnonzero(groups == group)
         sample = everyone.take(alike[:: len(alike) // (4 * BLOCK) + 1])
-        sums = Sums([(centred(member, sample), np.ones(len(sample), np.float32))], histories.n_items)  # type: ignore[list-item]
+        sums = Sums([(centred(member.score(sample)), np.ones(len(sample), np.float32))], histories.n_items)  # type: ignore[list-item]
         blocks = (
             sums.compute(np.arange(*span, dtype=np.int32)) for span in parallel.spans(len(sample), BLOCK)
         )
@@ -263,7 +262,7 @@ class BlendFit(Fitted):
         assert self.item_facts is not None
         parts: list[Any] = []
         for member, weights in zip(self.members, self._weights(queries), strict=True):
-            scores = centred(member, queries)
+            scores = centred(member.score(queries))
             parts.append((scores, weights * scores.knows if isinstance(scores, Products) else weights))
         users = user_facts(queries, self.item_facts)
         return Reranked(Sums(parts, len(self.unrated)), self.trees, users, self.item_facts)
@@ -302,19 +301,23 @@ class BlendFit(Fitted):
             return self.members[0].explain(queries, listed)
         positions = np.repeat(np.arange(len(listed), dtype=np.int32), listed.shape[1])
         parts: list[Shares] = []
+        terms: list[NDArray[np.float32]] = []
         baseline, exact = np.zeros(listed.shape, np.float32), True
         for member, weights in zip(self.members, self._weights(queries), strict=True):
             scores = member.score(queries)
-            counts = ~np.isnan(scores.at(positions, listed.reshape(-1))).reshape(listed.shape)
+            values = centred(scores).at(positions, listed.reshape(-1))
+            counts = ~np.isnan(values).reshape(listed.shape)
+            terms.append(np.nan_to_num(values) * weights[positions])
             own = member.explain(queries, np.where(counts, listed, np.int32(-1)))
             alike = scores.queries.offsets[scores.rows][:, None] if isinstance(scores, Products) else 0
             baseline += np.where(counts, own.baseline - alike, 0) * weights[:, None]
             parts += [part.scaled(counts * weights[:, None]) for part in own.parts]
             exact &= own.exact
-        if self.trees is None:
+        if self.trees is None or self.item_facts is None:
             return Explanation(tuple(parts), baseline, exact)
-        lifts = self._reranked(queries).lifts_at(positions, listed.reshape(-1)).reshape(listed.shape)
-        return Explanation(tuple(part.scaled(lifts) for part in parts), baseline * lifts, exact)
+        users, items = user_facts(queries, self.item_facts)[positions], self.item_facts[listed.reshape(-1)]
+        lift = lifts(self.trees, pair_facts(terms, users, items)).reshape(listed.shape)
+        return Explanation(tuple(part.scaled(lift) for part in parts), baseline * lift, exact)
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None

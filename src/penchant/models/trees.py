@@ -84,16 +84,13 @@ class Reranked:
 
     def _lifted(
         self, parts: Sequence[NDArray[np.float32]], positions: NDArray[np.integer], items: NDArray[np.integer]
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    ) -> NDArray[np.float32]:
         facts = pair_facts(parts, self.users[positions], self.items[items])
-        return facts[:, 0], lifts(self.trees, facts)
-
-    def lifts_at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]:
-        return self._lifted(self.sums.parts_at(positions, items), positions, items)[1]
+        return facts[:, 0] * lifts(self.trees, facts)
 
     def at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]:
-        sums, lifted = self._lifted(self.sums.parts_at(positions, items), positions, items)
-        return np.where(sums > 0, sums * lifted, np.float32(np.nan))
+        scores = self._lifted(self.sums.parts_at(positions, items), positions, items)
+        return np.where(scores > 0, scores, np.float32(np.nan))
 
     def compute(
         self,
@@ -109,7 +106,7 @@ class Reranked:
         totals = sum(layers[1:], layers[0].copy())
 
         def scores_at(rows: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.float32]:
-            return np.multiply(*self._lifted([one[rows, items] for one in layers], positions[rows], items))
+            return self._lifted([one[rows, items] for one in layers], positions[rows], items)
 
         leaders = leaders_of(totals)
         reached = scores_at(np.arange(leaders.size) // leaders.shape[1], leaders.reshape(-1).clip(0))

@@ -60,7 +60,7 @@ class Candidates:
             lengths.append(log_lengths(part.queries))
             scores.append(
                 [
-                    np.nan_to_num(centred(ranker.fitted, part.queries).at(users, items))
+                    np.nan_to_num(centred(ranker.fitted.score(part.queries)).at(users, items))
                     * inverse_scale(usual[ranker], lengths[-1])[users]
                     for ranker in rankers
                 ]
