@@ -27,6 +27,7 @@ MANY_ITEMS = 300_000
 _QUERIES = 1_000
 _QUERIES_AFTER_UPDATE = 250
 _FEW_QUERIES = 16
+_LITTLE_CHANGE = 1e-4  # of the events and items; it moves recall less than measuring again would
 
 
 def no_vectors(name: str) -> PenchantError:
@@ -64,23 +65,31 @@ def indexed(ranker: Ranker, recall: float, repeats: Repeats, seed: int) -> Ranke
         raise no_vectors(ranker.model.label())
     lists = _lists_asked(ranker, repeats, _QUERIES, rng), _lists_asked(ranker, repeats, _QUERIES, rng)
     similar = _similar_asked(ranker, _QUERIES, rng), _similar_asked(ranker, _QUERIES, rng)
+
+    def built(side: Vectors, trial: tuple[Any, Hidden], check: tuple[Any, Hidden]) -> Groups:
+        groups = Groups.of(side, recall, seed)
+        if exact_search_ends_early(*trial):
+            return replace(groups, probes=0, recall=1.0)
+        return groups.calibrated(trial, check, _size(ranker))
+
     with progress.task("Indexing"):
-        return replace(
-            ranker,
-            index=Groups.of(sides[0], seed).calibrated(recall, *lists),
-            similar_index=Groups.of(sides[1], seed).calibrated(recall, *similar),
-        )
+        return replace(ranker, index=built(sides[0], *lists), similar_index=built(sides[1], *similar))
+
+
+def _size(ranker: Ranker) -> int:
+    return len(ranker.histories.events.values) + ranker.histories.n_items
 
 
 def reindexed(ranker: Ranker, earlier: Ranker, items: Growth, repeats: Repeats, seed: int) -> Ranker:
     """With the indexes of before an update. They scan more groups if the new vectors have cost recall."""
     if not (earlier.index and earlier.similar_index and (sides := ranker.searched_vectors())):
         return ranker
-    rng, count = np.random.default_rng(seed), _QUERIES_AFTER_UPDATE
+    rng, count, size = np.random.default_rng(seed), _QUERIES_AFTER_UPDATE, _size(ranker)
 
     def renewed(old: Groups, side: Vectors, ask: Callable[[], tuple[Any, Hidden]]) -> Groups:
         groups = old.covering(side, items)
-        return groups.calibrated(old.target, ask(), ask(), old.probes) if old.probes else groups
+        is_due = old.probes and abs(size - old.measured_at) > _LITTLE_CHANGE * size
+        return groups.calibrated(ask(), ask(), size) if is_due else groups
 
     return replace(
         ranker,

@@ -102,9 +102,10 @@ def test_recall_holds_after_many_new_items_with_their_own_biases(model, seed):
     assert after.index["recall"] == pytest.approx(measured, abs=0.025)
 
 
-def test_vectors_of_zeros_are_named():
+@pytest.mark.parametrize("solver", ["als", "sgd", "gd"])
+def test_vectors_of_zeros_are_named(solver):
     with pytest.raises(pc.PenchantError, match="vectors are all 0"):
-        pc.fit(random_log().with_columns(rating=3), "mf", index="ann")
+        pc.fit(random_log().with_columns(rating=3), pc.models.MatrixFactorization(solver=solver), index="ann")
 
 
 def test_a_group_out_of_range_is_damage(ann, tmp_path):
@@ -162,3 +163,11 @@ def test_lists_stay_exact_where_that_is_quicker(exact, monkeypatch):
     rec = exact.with_index("ann")
     assert rec.index["similar_recall"] < rec.index["recall"] == 1
     assert rec.recommend().equals(exact.recommend())
+
+
+def test_small_updates_measure_the_recall_again_only_once_they_add_up(ann, monkeypatch):
+    measured, real = [], index.Groups.calibrated
+    monkeypatch.setattr(index.Groups, "calibrated", lambda *given: measured.append(step) or real(*given))
+    for step in range(4):
+        ann = ann.update({"user_id": [1] * 5, "item_id": range(100 + 5 * step, 105 + 5 * step)})
+    assert measured == [2, 2]

@@ -68,11 +68,9 @@ class Problem:
 
     def start(self, rng: np.random.Generator, spare: bool) -> tuple[Side, Side]:
         """Small random vectors, perhaps with a `spare` column, in which ALS solves the bias."""
-        sides = []
+        sides, spread = [], _START_SPREAD * bool(self.by_user.values.any())  # equal ratings show no taste
         for counts in self.counts:
-            factors = alternating.random_factors(
-                len(counts), self.width, _START_SPREAD, rng, self.width + spare
-            )
+            factors = alternating.random_factors(len(counts), self.width, spread, rng, self.width + spare)
             factors[counts == 0] = 0
             sides.append(Side(factors, np.zeros(len(counts), np.float32)))
         return sides[0], sides[1]

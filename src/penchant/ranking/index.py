@@ -113,9 +113,11 @@ class Groups:
     recall: float
     """The share of the exact top ten that this found, on queries that did not set `probes`."""
     target: float = 0.95
+    measured_at: int = 0
+    """How many events and items the model had when `recall` was measured."""
 
     @classmethod
-    def of(cls, items: Vectors, seed: int) -> "Groups":
+    def of(cls, items: Vectors, target: float, seed: int) -> "Groups":
         """Long vectors are the ones that win, so they are drawn more often, and get the finer groups."""
         known, rng = np.flatnonzero(items.known), np.random.default_rng(seed)
         count = max(min(int(_ITEMS_PER_ROOT * len(known) ** 0.5), len(known) // 8), 1)
@@ -136,7 +138,7 @@ class Groups:
         coder.train(points[some] - centres[_nearest(items, sample[some], means.centroids)])
         members = np.full(len(items.known), -1, np.int32)
         members[known] = _nearest(items, known, means.centroids)
-        return cls(centres, faiss.vector_to_array(coder.centroids), members, count, 1.0)
+        return cls(centres, faiss.vector_to_array(coder.centroids), members, 1, 0.0, target)
 
     def covering(self, items: Vectors, growth: Growth) -> "Groups":
         """With a group for each item that has a vector and had none."""
@@ -148,12 +150,10 @@ class Groups:
         return replace(self, members=members)
 
     def calibrated(
-        self, target: float, trial: tuple[Products, Hidden], check: tuple[Products, Hidden], least: int = 1
+        self, trial: tuple[Products, Hidden], check: tuple[Products, Hidden], size: int
     ) -> "Groups":
-        """With the fewest probes that reach the target on one set of queries, and the recall on another."""
+        """With as many more probes as reach the target on one set of queries, and the recall on another."""
         n_items, k = len(self.members), min(CALIBRATED_K, len(self.members))
-        if exact_search_ends_early(*trial):
-            return replace(self, probes=0, recall=1.0, target=target)
 
         @functools.cache
         def found(probes: int, is_check: bool) -> NDArray[np.int64]:
@@ -172,15 +172,15 @@ class Groups:
             return float(np.isin(exact, found(probes, is_check)).mean()) if len(exact) else 1.0
 
         # A fifth of the allowed misses is kept in hand, as other queries will do a little worse or better.
-        wanted, count = 1 - 0.8 * (1 - target), len(self.centres)
-        short, enough = least - 1, least
+        wanted, count = 1 - 0.8 * (1 - self.target), len(self.centres)
+        short, enough = self.probes - 1, self.probes
         while (is_short := recall(enough) < wanted) and enough < count:
             short, enough = enough, min(2 * enough, count)
         while not is_short and enough - short > max(enough // 12, 1):
             middle = (short + enough) // 2
             short, enough = (middle, enough) if recall(middle) < wanted else (short, middle)
         probes = 0 if is_short else enough
-        result = replace(self, probes=probes, recall=recall(probes, is_check=True), target=target)
+        result = replace(self, probes=probes, recall=recall(probes, is_check=True), measured_at=size)
         result._filled.extend(self._filled)
         return result
 
