@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +45,7 @@ class SparseRows:
     @classmethod
     def one_each(cls, columns: NDArray[np.int32], n_columns: int) -> "SparseRows":
         """A row for each of `columns`, with a 1 there."""
-        return cls(np.arange(len(columns) + 1), columns, np.ones(len(columns), np.float32), n_columns)
+        return cls.of_ones(np.arange(len(columns) + 1), columns, n_columns)
 
     @classmethod
     @functools.lru_cache(maxsize=2)
@@ -70,8 +70,20 @@ class SparseRows:
             starts_of(kept.sum(axis=1)), kept_columns, kept_values.astype(np.float32, copy=False), n_columns
         )
 
+    @classmethod
+    def of_ones(
+        cls, row_start: NDArray[np.int64], columns: NDArray[np.int32], n_columns: int
+    ) -> "SparseRows":
+        return cls(row_start, columns, np.ones(len(columns), np.float32), n_columns)
+
     def __len__(self) -> int:
         return len(self.row_start) - 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Spark pickles a partition for each task, so what can be made again is left out."""
+        if self.is_binary:
+            return SparseRows.of_ones, (self.row_start, self.columns, self.n_columns)
+        return SparseRows, (*self.arrays, self.n_columns)
 
     @property
     def arrays(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
