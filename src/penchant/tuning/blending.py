@@ -22,7 +22,7 @@ _DEPTH = 2.5  # times the metric's cut-off
 _FIRST_WEIGHTS = (1e-4, 0.05, 0.15, 0.4, 1.0)  # the least answers only where the others have no opinion
 _FACTORS = (0.0, 0.4, 0.7, 1.5, 2.5)
 _GROWTH_STEPS = (-0.6, -0.3, 0.3, 0.6)
-_CLEAR_GAIN = 1.0  # standard errors
+_CLEAR_GAIN = 0.5  # standard errors
 _WORTH_A_MEMBER = 1.003
 _ROUNDS = 3
 
