@@ -27,7 +27,8 @@ MANY_ITEMS = 300_000
 _QUERIES = 1_000
 _QUERIES_AFTER_UPDATE = 250
 _FEW_QUERIES = 16
-_LITTLE_CHANGE = 1e-4  # of the events and items; it moves recall less than measuring again would
+_MOST_STRAYS = 1_000
+_LITTLE_CHANGE = 1e-4  # of the events and items: too few users have moved for the recall to
 
 
 def no_vectors(name: str) -> PenchantError:
@@ -82,19 +83,24 @@ def _size(ranker: Ranker) -> int:
 
 def reindexed(ranker: Ranker, earlier: Ranker, items: Growth, repeats: Repeats, seed: int) -> Ranker:
     """With the indexes of before an update. They scan more groups if the new vectors have cost recall."""
-    if not (earlier.index and earlier.similar_index and (sides := ranker.searched_vectors())):
+    if not (earlier.index and earlier.similar_index):
+        return ranker
+    if not ((sides := ranker.searched_vectors()) and (before := earlier.searched_vectors())):
         return ranker
     rng, count, size = np.random.default_rng(seed), _QUERIES_AFTER_UPDATE, _size(ranker)
 
-    def renewed(old: Groups, side: Vectors, ask: Callable[[], tuple[Any, Hidden]]) -> Groups:
-        groups = old.covering(side, items)
-        is_due = old.probes and abs(size - old.measured_at) > _LITTLE_CHANGE * size
-        return groups.calibrated(ask(), ask(), size) if is_due else groups
+    def renewed(old: Groups, side: int, ask: Callable[[], tuple[Any, Hidden]]) -> Groups:
+        groups = old.after(before[side], sides[side], items)
+        if len(groups.strays(sides[side])) > _MOST_STRAYS:
+            groups = groups.covering(sides[side])
+        elif abs(size - old.measured_at) <= _LITTLE_CHANGE * size:
+            return groups
+        return groups.calibrated(ask(), ask(), size) if old.probes else groups
 
     return replace(
         ranker,
-        index=renewed(earlier.index, sides[0], lambda: _lists_asked(ranker, repeats, count, rng)),
-        similar_index=renewed(earlier.similar_index, sides[1], lambda: _similar_asked(ranker, count, rng)),
+        index=renewed(earlier.index, 0, lambda: _lists_asked(ranker, repeats, count, rng)),
+        similar_index=renewed(earlier.similar_index, 1, lambda: _similar_asked(ranker, count, rng)),
     )
 
 

@@ -171,3 +171,23 @@ def test_small_updates_measure_the_recall_again_only_once_they_add_up(ann, monke
     for step in range(4):
         ann = ann.update({"user_id": [1] * 5, "item_id": range(100 + 5 * step, 105 + 5 * step)})
     assert measured == [2, 2]
+
+
+def test_a_few_new_items_that_beat_all_others_are_found_with_the_index_still_in_use():
+    log = synthetic_log(Shape(3_000, 6_000, 600_000, tail=0.7, head=50)).drop("timestamp")
+    before = pc.fit(log, pc.models.MatrixFactorization(factors=16, regularization=3), index="ann")
+    after = before.update({"user_id": range(1, 41), "item_id": 10**6 + np.arange(40) % 2, "rating": [5] * 40})
+    users, exact = after.users["user_id"][::5], after.with_index("exact")
+    stars = exact.recommend(users).filter(pl.col("item_id") >= 10**6)
+    assert stars.height > 100
+    assert recall(after.recommend(users), stars) == 1
+    assert after.index == before.index
+    assert after.index["recall"] < 1
+
+
+def test_many_new_items_join_the_groups(ann, monkeypatch):
+    monkeypatch.setattr(indexing, "_MOST_STRAYS", 20)
+    for count, left in ((20, 20), (1, 0)):
+        new = ann.items["item_id"].max() + 1 + np.arange(count)
+        ann = ann.update({"user_id": np.arange(count) + 1, "item_id": new})
+        assert len(ann._ranker.index.strays(ann._ranker.searched_vectors()[0])) == left

@@ -99,6 +99,7 @@ class _Searchable(NamedTuple):
     """What a group may add to its centre's score, for each unit of a query's length."""
     rises: NDArray[np.float32]
     """How far each group's highest offset is above its centre's."""
+    strays: NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,7 @@ class Groups:
     codes: NDArray[np.float32]
     """For each pair of columns, the 16 pairs of values that a code can stand for."""
     members: NDArray[np.int32]
-    """Each item's group, or −1 if it has no vector."""
+    """Each item's group, or −1 if it has no vector or got its vector in a recent update."""
     probes: int
     """How many groups a query scans. With 0, the search is exact."""
     recall: float
@@ -140,12 +141,26 @@ class Groups:
         members[known] = _nearest(items, known, means.centroids)
         return cls(centres, faiss.vector_to_array(coder.centroids), members, 1, 0.0, target)
 
-    def covering(self, items: Vectors, growth: Growth) -> "Groups":
-        """With a group for each item that has a vector and had none."""
-        members, count = growth.of_array(self.members, -1), len(self.centres)
-        old, new = members >= 0, np.flatnonzero(items.known & (members < 0))
+    def after(self, earlier: Vectors, items: Vectors, growth: Growth) -> "Groups":
+        """For the vectors that an update made of `earlier`. New and changed ones stay out of the groups.
+
+        A vector unlike those that the codes were learnt from could be missed, and may be the best of all.
+        """
+        members, before = growth.of_array(self.members, -1), growth.of_vectors(earlier)
+        members[(before.offsets != items.offsets) | (before.factors != items.factors).any(axis=1)] = -1
+        return replace(self, members=members)
+
+    def strays(self, items: Vectors) -> NDArray[np.int32]:
+        """The items that have a vector and no group. Every query scores them exactly."""
+        return np.flatnonzero(items.known & (self.members < 0)).astype(np.int32)
+
+    def covering(self, items: Vectors) -> "Groups":
+        """With a group for each of the strays."""
+        members, count, new = self.members.copy(), len(self.centres), self.strays(items)
+        old = members >= 0
         sizes = np.bincount(members[old], minlength=count)
         lengths = np.bincount(members[old], items.norms[old], count) / np.maximum(sizes, 1)
+        lengths = np.where(sizes > 0, lengths, np.linalg.norm(self.centres[:, : items.width], axis=1))
         members[new] = _nearest(items, new, _with_lengths(self.centres, lengths))
         return replace(self, members=members)
 
@@ -207,13 +222,15 @@ class Groups:
                 some = rows[start:stop]
                 arrays = _points(items, some), some.astype(np.int64), self.members[some].astype(np.int64)
                 lists.add_core(len(some), *map(faiss.swig_ptr, arrays))
-                strays = arrays[0] - self.centres[groups := arrays[2]]
-                np.maximum.at(rises, groups, strays[:, items.width])
-                strays = strays[:, : items.width]
-                np.maximum.at(squares, groups, np.einsum("ij,ij->i", strays, strays))
+                gaps = arrays[0] - self.centres[groups := arrays[2]]
+                np.maximum.at(rises, groups, gaps[:, items.width])
+                gaps = gaps[:, : items.width]
+                np.maximum.at(squares, groups, np.einsum("ij,ij->i", gaps, gaps))
             spreads = _HOPE * np.sqrt(squares / max(items.width, 1))
             self._filled.append(
-                _Searchable(faiss.IndexIVFPQFastScan(lists), (centres, lists), spreads, rises)
+                _Searchable(
+                    faiss.IndexIVFPQFastScan(lists), (centres, lists), spreads, rises, self.strays(items)
+                )
             )
         return self._filled[0]
 
@@ -263,6 +280,8 @@ class Groups:
             found = self._search(scores, slice(start, stop), probes, max(int(mine.max()), 1))
             if stop - start > 1:  # each query gets the depth that it would get alone
                 found[np.arange(found.shape[1]) >= mine[:, None]] = -1
+            if len(strays := self._searchable(scores.items).strays):
+                found = np.hstack([found, np.where(asks[start:stop, None], strays, np.int32(-1))])
             if allowed is not None:
                 found[~allowed[found]] = -1
             items, depth = found.reshape(-1), found.shape[1]
