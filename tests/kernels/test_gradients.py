@@ -51,7 +51,7 @@ def test_stochastic_steps_equal_a_plain_loop():
     fast = [part for count in (5, 7) for part in vars(random_side(rng, count, 20)).values()]
     theta, user_biases, x, item_biases = slow = [part.astype(float) for part in fast]
     keeps = [1 / (1 + np.float32([0.05, 0.02]) * shares) for shares in (user_shares, item_shares)]
-    descend_ratings(0, 60, users, items, ratings, *keeps, 0.05, 0.02, *fast)
+    descend_ratings(0, 60, users, items, ratings, *keeps, 0.05, 0.02, np.inf, *fast)
     for user, item, rating in zip(users, items, ratings, strict=True):
         error = rating - user_biases[user] - item_biases[item] - theta[user] @ x[item]
         user_biases[user] = (user_biases[user] + 0.02 * error) / (1 + 0.02 * user_shares[user, 1])

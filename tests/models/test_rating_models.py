@@ -103,3 +103,11 @@ def test_defaults_on_movielens_100k(real_data, solver):
         for n in range(1, 6)
     ]
     assert np.mean(errors) <= 0.920
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_stochastic_descent_withstands_ratings_with_a_heavy_tail(seed):
+    rng = np.random.default_rng(seed)
+    log = {"user": rng.integers(500, size=20_000), "item": rng.integers(300, size=20_000)}
+    losses = pc.fit(log | {"rating": rng.lognormal(0, 2, 20_000)}, MatrixFactorization(solver="sgd")).losses
+    assert losses[-1] < losses[0]

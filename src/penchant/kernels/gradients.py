@@ -104,6 +104,7 @@ def descend_ratings(
     item_keeps: Matrix,
     rate: Single,
     bias_rate: Single,
+    longest: Single,
     user_factors: OutMatrix,
     user_biases: OutFloats,
     item_factors: OutMatrix,
@@ -113,6 +114,7 @@ def descend_ratings(
 
     A row of `keeps` is what one rating's part of that user's or item's penalty leaves of the factors, and
     of the bias. As 1 / (1 + rate × that part), it cannot overshoot however large the penalty is.
+    A vector moves by at most `longest` times the other, so that one outlier cannot start a runaway.
     """
     last = np.uint64(stop - 1)
     for entry in range(np.uint64(first), np.uint64(stop)):
@@ -124,7 +126,7 @@ def descend_ratings(
         user_biases[user] = (user_bias + bias_rate * error) * user_keeps[user, 1]
         item_biases[item] = (item_bias + bias_rate * error) * item_keeps[item, 1]
         stride, user_keep, item_keep = (
-            splat(rate * error),
+            splat(min(max(rate * error, -longest), longest)),
             splat(user_keeps[user, 0]),
             splat(item_keeps[item, 0]),
         )

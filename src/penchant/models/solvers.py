@@ -24,6 +24,7 @@ RATING_TERMS = Terms(weight=1.0, target_slope=1.0)
 
 _LAST_STEPS = 5  # reasons take a stored vector to solve its history's regression
 _START_SPREAD = 0.05
+_LARGEST_ERROR = 4  # spreads, at the first rate; as the rate falls, larger errors count in full
 _RATINGS_PER_CELL = 15_000
 
 
@@ -248,7 +249,7 @@ def stochastic_descent(
             parallel.run(
                 descend_ratings,
                 [(starts[cell], starts[cell + 1]) for cell in on_diagonal],
-                *(*shuffled, *keeps, step, step * problem.biases),
+                *(*shuffled, *keeps, step, step * problem.biases, _LARGEST_ERROR * rate),
                 *(part for side in banded for part in (side.factors, side.biases)),
             )
         for (side, rows), moved in zip(sides, banded, strict=True):
