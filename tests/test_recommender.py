@@ -1,3 +1,6 @@
+import multiprocessing
+import os
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -117,3 +120,26 @@ def test_changing_an_answer_leaves_the_recommender_alone(rec):
 def test_a_bad_question_says_how_to_mend_it(rec, mistake, message):
     with pytest.raises(pc.PenchantError, match=message):
         mistake(rec)
+
+
+@pytest.mark.parametrize("strangers", [0, 1, 300])
+def test_an_id_that_pandas_wrote_with_a_point_is_known_in_any_company(strangers):
+    users = [f"{1_000 + n}.0" for n in range(100)] + [f"0anon{n}" for n in range(300)]
+    rec = pc.fit({"user_id": users * 2, "item_id": [n % 7 for n in range(800)]}, "item-knn")
+    lists = rec.recommend([1_001, *(f"stranger{n}" for n in range(strangers))], k=1)
+    assert lists["source"][0] == "item-knn"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_many_text_ids_with_a_stranger_are_looked_up_after_a_fork():
+    users = [f"u{n}" for n in range(400)]
+    rec = pc.fit({"user_id": users * 2, "item_id": [f"i{n % 7}" for n in range(800)]}, "item-knn")
+    pairs = [(user, "i1") for user in [*users, "stranger"]]
+    expected, context = rec.predict(pairs).rows(), multiprocessing.get_context("fork")
+    results = context.Queue()
+    child = context.Process(target=lambda: results.put(rec.predict(pairs).rows()), daemon=True)
+    child.start()
+    try:
+        assert results.get(timeout=60) == expected
+    finally:
+        child.kill()

@@ -1,7 +1,7 @@
 """The user's own ids, and their consecutive indices.
 
-An id is its text: 17850 and "17850" are one id, "007" and "7" are two. Nothing that looks an id up
-uses Polars' thread pool, which does not survive a fork.
+An id is its text: 17850 and "17850" are one id, "007" and "7" are two. No lookup depends on
+Polars' thread pool, which does not survive a fork.
 """
 
 import bisect
@@ -16,6 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.series import gathered
+from penchant.data.table import has_polars_threads
 from penchant.errors import PenchantError, quoted
 
 IdList = int | str | Iterable[Any]
@@ -61,7 +62,7 @@ class Ids:
 
     @functools.cached_property
     def _has_points(self) -> bool:
-        return any(value.endswith(".0") for value in self.values.head(_FEW).to_list())
+        return bool(self.values.str.ends_with(".0").any())
 
     def take(self, indices: NDArray[np.integer], name: str) -> pl.Series:
         """The ids at `indices`, as a column called `name`."""
@@ -79,8 +80,7 @@ class Ids:
         if isinstance(given, list) and len(given) <= _FEW:
             found = list(map(self._index, given))
             indices = np.array(found, np.int32)
-            if UNKNOWN not in found:
-                return indices, None
+            return indices, self._as_mine(given) if UNKNOWN in found else None
         if (
             isinstance(given, pl.Series)
             and given.dtype.base_type() in (pl.String, pl.Categorical)
@@ -133,7 +133,7 @@ class Ids:
         return pl.Series(texts, dtype=pl.String)
 
     def _indices(self, column: pl.Series) -> NDArray[np.int32]:
-        if not self.numeric:
+        if not self.numeric and has_polars_threads():
             if len(column) * _STRETCH < len(self) and not column.has_nulls():  # an Enum costs by all the ids
                 places = self.values.search_sorted(column).to_numpy().clip(max=len(self) - 1)
                 indices = np.where(
@@ -144,10 +144,10 @@ class Ids:
             else:
                 codes = column.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
                 indices = np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
-            if self._has_points and len(missed := np.flatnonzero(indices == UNKNOWN)):
+            if len(missed := np.flatnonzero(indices == UNKNOWN)) and self._has_points:
                 indices[missed] = [self._index(value) for value in column[missed].to_list()]
             return indices
-        if column.dtype != pl.Int64 or column.has_nulls() or not len(self):
+        if not self.numeric or column.dtype != pl.Int64 or column.has_nulls() or not len(self):
             values = column.to_list()
             distinct = {value: self._index(value) for value in set(values)}
             return np.array([distinct[value] for value in values], np.int32)

@@ -29,9 +29,14 @@ def _polars_answers(_process: int) -> bool:
     return not probe.is_alive()
 
 
+def has_polars_threads() -> bool:
+    """A child that was forked after Polars started its threads has none."""
+    return os.getpid() == _IMPORTED_IN or _polars_answers(os.getpid())
+
+
 def require_polars_threads() -> None:
-    """Refuse, rather than hang, in a child forked after Polars started its threads."""
-    if os.getpid() != _IMPORTED_IN and not _polars_answers(os.getpid()):
+    """Refuse, rather than hang."""
+    if not has_polars_threads():
         raise PenchantError(
             "Tables cannot be read or written in this process: it was forked after Polars started its "
             "threads. Do that before forking, or start workers with the 'spawn' method."
