@@ -59,13 +59,20 @@ def serving_model(model: Path) -> contextlib.AbstractContextManager[tuple[str, p
 
 
 def _load(
-    task: str, who: str, served: tuple, seconds: int = 10, more: str = "", writes: float = 0, users: int = 0
+    task: str,
+    who: str,
+    served: tuple,
+    seconds: int = 10,
+    more: str = "",
+    writes: float = 0,
+    users: int = 0,
+    connections: int = 16,
 ) -> Row:
     (url, server), shape, script = served, SHAPES["ml20m"], scratch("load.lua")
     script.write_text(
         _SCRIPT % {"users": users or shape.users, "items": shape.items, "writes": writes, "more": more}
     )
-    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "--latency", "-s", script, url]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", "-s", script, url]
     said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert "Non-2xx" not in said, said
     rate, p99 = float(re.search(r"Requests/sec:\s*(\S+)", said)[1]), re.search(r"99%\s*(\S+)", said)[1]
@@ -92,8 +99,10 @@ def serving() -> Iterator[Row]:
     ]
     with listening(command, LOG=str(log), FACTORS=str(factors), OPENBLAS_NUM_THREADS="1") as served:
         yield _load("ALS", "implicit behind FastAPI", served)
+        yield _load("ALS, one connection", "implicit behind FastAPI", served, 5, connections=1)
     with serving_model(model) as served:
         yield _load("ALS", "penchant", served)
+        yield _load("ALS, one connection", "penchant", served, 5, connections=1)
         yield _load("ALS, where and exclude", "penchant", served, 5, "&where=price%3C50&exclude=1&exclude=2")
         for stretch in range(1, 5):
             yield _load(f"ALS, 10% writes, to {15 * stretch} s", "penchant", served, 15, writes=0.1)
