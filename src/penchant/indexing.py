@@ -28,7 +28,7 @@ _QUERIES = 1_000
 _QUERIES_AFTER_UPDATE = 250
 _FEW_QUERIES = 16
 _MOST_STRAYS = 1_000
-_LITTLE_CHANGE = 1e-4  # of the events and items: too few users have moved for the recall to
+_LITTLE_CHANGE = 1e-4  # of the events and items; so few move too few users to change the recall
 
 
 def no_vectors(name: str) -> PenchantError:
