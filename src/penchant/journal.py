@@ -6,20 +6,17 @@ numbers, and a reader that has everything up to a number needs only to ask what 
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from penchant import extras
+from penchant.database import Database
 from penchant.errors import PenchantError
-from penchant.files import PathLike, as_path, writable_path
+from penchant.files import PathLike
 
 SCHEMA_VERSION = 1
 
 _PAGE = 50_000
-_WAIT_SECONDS = 5
 _NUMBER = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # SQLite's own row number is an INTEGER
 
 _TABLES = sa.MetaData()
@@ -53,10 +50,6 @@ _BETWEEN = (
 )
 
 
-class StoreError(PenchantError):
-    """The store cannot be reached, or refused."""
-
-
 class Entry(NamedTuple):
     """`kind` is event, click or impression; item, with JSON `attributes`; forget, with only a user;
     or erased, with only the `event_id` of a forgotten event, so that a retry cannot bring it back."""
@@ -73,30 +66,10 @@ class Entry(NamedTuple):
     attributes: str | None = None
 
 
-def _url_of(store: PathLike) -> sa.URL:
-    if not isinstance(store, str) or "://" not in store:
-        return sa.URL.create("sqlite", database=str(as_path(store)))
-    try:
-        url = sa.make_url(store)
-    except (sa.exc.ArgumentError, ValueError):
-        url = sa.URL.create("")  # the text may hold a password, so it is not shown
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        extras.require("postgres")
-        return url.set(drivername="postgresql+psycopg")
-    if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
-        raise PenchantError("A store is an SQLite file's name, or postgresql://USER:PASSWORD@HOST/DATABASE.")
-    return url
-
-
 class Journal:
     def __init__(self, store: PathLike, create: bool = False) -> None:
-        url = _url_of(store)
-        self.is_local = url.drivername == "sqlite"
-        self.name = str(url.database) if self.is_local else f"{url.host or 'PostgreSQL'}/{url.database or ''}"
-        if self.is_local and not create and not Path(self.name).is_file():
-            raise PenchantError(f"There is no event store {self.name}. `penchant serve` makes one.")
-        self._engine = _sqlite_engine(url) if self.is_local else _postgres_engine(url)
-        self._watcher: Any = None
+        self.database = Database(store, create)
+        self.name, self.is_local = self.database.name, self.database.is_local
         try:
             self._check(create)
         except PenchantError:
@@ -104,7 +77,7 @@ class Journal:
             raise
 
     def _check(self, create: bool) -> None:
-        with self._failing(), self._engine.begin() as connection:
+        with self.database.transaction() as connection:
             if create:  # replicas may start together
                 lock = "BEGIN IMMEDIATE" if self.is_local else "SELECT pg_advisory_xact_lock(7366363)"
                 connection.exec_driver_sql(lock)
@@ -119,33 +92,15 @@ class Journal:
                     f"to {SCHEMA_VERSION}. Upgrade Penchant."
                 )
 
-    @contextmanager
-    def _failing(self) -> Iterator[None]:
-        try:
-            yield
-        except (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
-            reason = (str(getattr(error, "orig", error)).splitlines() or ["no reason was given"])[0]
-            raise StoreError(f"Cannot use the store {self.name}: {reason}.") from error
-
     def head(self) -> tuple[str, int]:
         """The store's identity, and its last number. It is asked before each answer, one call at a time."""
-        with self._failing():
-            self._watcher = self._watcher or self._engine.connect().execution_options(
-                isolation_level="AUTOCOMMIT"
-            )
-            try:
-                return self._watcher.connection.driver_connection.execute(_HEAD).fetchall()[0]
-            except Exception:
-                broken, self._watcher = self._watcher, None
-                broken.invalidate()
-                broken.close()
-                raise
+        return self.database.poll(_HEAD)
 
     def entries(self, after: int, through: int, only: Sequence[str] = ()) -> Iterator[Sequence[Entry]]:
         """In pages. Given `only`, those of these kinds that have no rating."""
         query = _BETWEEN.where(_COLUMN.kind.in_(only), _COLUMN.rating.is_(None)) if only else _BETWEEN
         for start in range(after, through, _PAGE):
-            with self._failing(), self._engine.connect() as connection:
+            with self.database.reading() as connection:
                 rows = connection.execute(query, {"after": start, "through": min(start + _PAGE, through)})
                 page = list(map(Entry._make, rows))
             yield page
@@ -155,7 +110,7 @@ class Journal:
 
         Their numbers come after `seen`, the last that the caller has read, even if a failover has lost it.
         """
-        with self._failing(), self._engine.begin() as connection:
+        with self.database.transaction() as connection:
             head = connection.execute(_STATE.update().values(head=_STATE.c.head).returning(_STATE.c.head))
             number, rows, counts = max(head.scalar_one(), seen), [], []
             named = [entry.event_id for batch in batches for entry in batch if entry.event_id is not None]
@@ -183,36 +138,8 @@ class Journal:
 
     def skip_to(self, number: int) -> None:
         """Never use the numbers up to this one, which a store that was restored from a backup has lost."""
-        with self._failing(), self._engine.begin() as connection:
+        with self.database.transaction() as connection:
             connection.execute(_STATE.update().where(_STATE.c.head < number).values(head=number))
 
     def close(self) -> None:
-        if self._watcher is not None:
-            self._watcher.close()
-        self._engine.dispose()
-
-
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    writable_path(str(url.database))
-    engine = sa.create_engine(url, connect_args={"timeout": _WAIT_SECONDS})
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        # Readers never wait for a writer; a commit survives a power cut; deleted rows are overwritten.
-        for setting in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
-            connection.execute(f"PRAGMA {setting}")
-
-    return engine
-
-
-def _postgres_engine(url: sa.URL) -> sa.Engine:
-    wait = 1_000 * _WAIT_SECONDS
-    limits = {
-        "connect_timeout": _WAIT_SECONDS,
-        "tcp_user_timeout": wait,
-        "keepalives_idle": _WAIT_SECONDS,
-        "keepalives_interval": 1,
-        "options": f"-c statement_timeout={wait} -c idle_in_transaction_session_timeout={2 * wait}",
-    }
-    unset = {name: value for name, value in limits.items() if name not in url.query}
-    return sa.create_engine(url, pool_pre_ping=True, pool_timeout=_WAIT_SECONDS, connect_args=unset)
+        self.database.close()

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from penchant.database import StoreError
 from penchant.errors import PenchantError
-from penchant.journal import StoreError
 from penchant.server import asgi, decoding, guard, openapi, reads
 from penchant.server.gathering import Gathering
 from penchant.server.live import Live

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from penchant.data.account import Position
-from penchant.journal import Entry, Journal, StoreError
+from penchant.database import StoreError
+from penchant.journal import Entry, Journal
 from penchant.server import model_files
 from penchant.server.edition import Edition, warmed
 from penchant.server.monitoring import Metrics
