@@ -1,4 +1,3 @@
-import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -8,13 +7,6 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent
-
-# Numba's cache notices neither an edit to another kernel file nor a change of its settings.
-_sources = [path.read_bytes() for path in sorted((ROOT / "src/penchant/kernels").glob("*.py"))]
-_sources.append(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
-os.environ["NUMBA_CACHE_DIR"] = str(
-    ROOT / ".cache/numba" / hashlib.sha256(b"".join(_sources)).hexdigest()[:16]
-)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -21,6 +21,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from penchant import progress
+from penchant.kernels.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -84,7 +85,7 @@ def _compile(function: Callable[..., Any], reorder: bool) -> Any:
         _nrt=False,
     )
     with contextlib.suppress(RuntimeError):  # nowhere is writable: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = KernelCache(function)  # as `enable_caching` does with its own class
     with _compiling, event.install_listener("numba:compile", _AnnounceCompiling()):
         started = time.perf_counter()
         dispatcher.compile(signature)
