@@ -1,7 +1,6 @@
 """From a data set and one model to a recommender."""
 
 import functools
-import json
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -152,7 +151,7 @@ class Prepared:
             data.kinds("item"),
             None if features is None else features.encoder,
             self.user_encoder,
-            json.dumps(dict(data.account.options)),
+            data.account.options.to_json(),
             model.unseen_items(data.histories),
             with_exposures(None, journaled, data.log.item_ids),
             journal=journaled.position if journaled else None,

@@ -14,6 +14,7 @@ from penchant import parallel, progress
 from penchant.data.features import Features
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
+from penchant.data.read_options import ReadOptions
 from penchant.data.roles import Column
 from penchant.data.sparse import SparseRows
 from penchant.derived import Derived
@@ -96,8 +97,13 @@ class Recommender:
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """The model, its options and `repeats`, which `fit` takes to fit new data with no search."""
-        return self.model.to_dict() | {"repeats": self.repeats}
+        """The model, and how it was read, seeded and indexed, which `fit` takes to fit with no search."""
+        recipe = self.model.to_dict() | {"repeats": self.repeats, "seed": self._contents.seed}
+        if index := self._ranker.index:
+            recipe |= {"index": "ann", "recall": index.target}
+        # A file that records nothing of reading may have been read with options all the same.
+        read = self._read_options
+        return recipe | ({"read": read.to_dict()} if read != ReadOptions() else {})
 
     def save_recipe(self, path: PathLike) -> None:
         """As JSON, with each list of numbers on one line."""
@@ -368,24 +374,19 @@ class Recommender:
         It takes a data set, or the arguments of `read`, such as `items=` for new or changed items. Those in
         `read_options` apply unless given again. From a server's `store` it takes what it does not yet hold.
         """
-        from penchant.data.additions import read_addition
+        from penchant.data.additions import read_addition, require_read_alike
         from penchant.data.dataset import Dataset
         from penchant.data.journaled import with_journal
         from penchant.updating import updated
 
         if not isinstance(events, Dataset):
-            events = read_addition(events, self.read_options, reading, may_be_empty=store is not None)
+            events = read_addition(events, self._read_options, reading, may_be_empty=store is not None)
         elif reading:
             raise PenchantError(
                 f"A data set is already read, so give {listed(list(reading))} to read instead."
             )
-        elif len(events) and (
-            lacking := {"prefer", "event_weights"} & self.read_options.keys() - events.account.options.keys()
-        ):
-            raise PenchantError(
-                f"The model's log was read with {listed(sorted(lacking))}, and these rows were "
-                "not. Give update the file itself."
-            )
+        else:
+            require_read_alike(events, self._read_options)
         if events.account.journaled:
             raise PenchantError(
                 "These rows were read with a store, so the model may hold some already. Read them without "
@@ -425,8 +426,12 @@ class Recommender:
 
     @property
     def read_options(self) -> dict[str, Any]:
-        """The column names, rules and weights that the log was read with."""
-        return dict(json.loads(self._contents.read_options))
+        """The options that the log was read with, as `read` takes them."""
+        return self._read_options.given()
+
+    @property
+    def _read_options(self) -> ReadOptions:
+        return ReadOptions.from_json(self._contents.read_options)
 
     def user_vectors(self) -> pl.DataFrame:
         """`user_id, offset, vector`. A score is both offsets plus the product of both vectors."""

@@ -1,6 +1,5 @@
 """Adding events, items and users to a fitted model, without fitting it again."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.log import Log
 from penchant.data.merging import merged
+from penchant.data.read_options import ReadOptions
 from penchant.errors import PenchantError, warn
 from penchant.indexing import reindexed
 from penchant.models.given import Change, Given, Growth
@@ -45,7 +45,8 @@ def updated(old: Contents, data: Dataset) -> Contents:
     unfitted = item_growth.of_array(old.unfitted_items, True)
     if not len(past.events.values):  # nothing was learnt, so there is nothing to keep
         fitted, unfitted = model.fit(histories, given), model.unseen_items(histories)
-        old = replace(old, read_options=json.dumps(dict(data.account.options)))
+        if len(data):
+            old = replace(old, read_options=_with_log_options(old.read_options, data.account.options))
     else:
         touched_users, touched_items = (
             np.union1d(indices, ids.index([] if table is None else table.to_series())).astype(np.int32)
@@ -76,6 +77,13 @@ def updated(old: Contents, data: Dataset) -> Contents:
         feedback=with_exposures(old.feedback and old.feedback.grown(item_growth), journaled, item_ids),
         journal=journaled.position if journaled else old.journal,
     )
+
+
+def _with_log_options(saved: str, first_log: ReadOptions) -> str:
+    """For a model that was fitted on tables alone."""
+    old = ReadOptions.from_json(saved)
+    options = replace(first_log, item_features=old.item_features, user_features=old.user_features)
+    return replace(options, detected=old.detected | first_log.detected).to_json()
 
 
 def _forgetting(old: Contents, users: pl.Series) -> Contents:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from penchant.data.dataset import Dataset
+    from penchant.data.read_options import ReadOptions
     from penchant.evaluation.split import Split
     from penchant.models.base import Model
 
@@ -143,26 +144,33 @@ class Reading:
                 options[name] = _assignments("--" + name.replace("_", "-"), options[name])
         return options
 
-    def read(
-        self, source: str | None, quietly: bool = False, earlier: dict[str, Any] | None = None
-    ) -> "Dataset":
-        """Read the data and, unless `quietly`, say in short what was done. `earlier` marks an update."""
-        from penchant.data.additions import read_addition
-        from penchant.data.reading import read
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options().items() if value is not None}
 
-        options = self.options()
-        if earlier is None:
+    def read(
+        self,
+        source: str | None,
+        quietly: bool = False,
+        earlier: "ReadOptions | None" = None,
+        is_update: bool = False,
+    ) -> "Dataset":
+        """Read the data and, unless `quietly`, say in short what was done. `earlier` is from a fit."""
+        from penchant.data.additions import read_addition
+        from penchant.data.read_options import ReadOptions
+        from penchant.data.reading import read_like
+
+        given, earlier = self.given(), earlier or ReadOptions()
+        if is_update:
+            data = read_addition(
+                source, earlier, given | {"store": None}, may_be_empty=self.store is not None
+            )
+            quietly = not len(data)
+        else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
-                data = read(source, **options)
-        else:
-            given = {name: value for name, value in options.items() if value is not None and name != "store"}
-            data = read_addition(source, earlier, given, may_be_empty=self.store is not None)
-            quietly = not len(data)
+                data = read_like(source, earlier, given)
         for line in [] if quietly else data.summary().short():
-            if not (
-                earlier is not None and line.startswith(("The item table", "The user table", "Ratings of"))
-            ):
+            if not (is_update and line.startswith(("The item table", "The user table", "Ratings of"))):
                 progress.note(line)
         return data
 

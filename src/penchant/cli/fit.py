@@ -14,6 +14,7 @@ from penchant.files import writable_path
 
 if TYPE_CHECKING:
     from penchant import Dataset, Recommender
+    from penchant.data.read_options import ReadOptions
 
 ModelOutput = Annotated[Path, Parameter(alias="-o", help="The model file to write.")]
 TunedFor = Annotated[
@@ -31,7 +32,7 @@ def fit(
     settings: Annotated[Settings, Parameter(name="--set")] = None,
     recipe: Path | None = None,
     repeats: TunedFor = None,
-    seed: int = 0,
+    seed: int | None = None,
     start: Path | None = None,
     index: Annotated[Literal["exact", "ann"] | None, Parameter(group="Scale")] = None,
     recall: Annotated[float | None, Parameter(group="Scale")] = None,
@@ -44,14 +45,17 @@ def fit(
     Args:
         model: One of those that penchant models lists. With none, models are picked, tuned and blended.
         settings: The model's options, such as factors=64.
-        recipe: The choice of an earlier search, to fit again with no search.
-        seed: The same seed and data give the same model, unless a budget cuts a search short.
+        recipe: The choice of an earlier search, to fit again with no search. It holds the read options,
+            the seed and the index too; those given here come first.
+        seed: The same seed and data give the same model, unless a budget cuts a search short. It is 0
+            by default.
         start: An earlier factor model, whose vectors this fit starts from. Its options are the defaults.
         index: With ann, a factor model searches a huge catalogue approximately. The default is exact.
         recall: The share of the exact top ten that ann must find, 0.95 by default.
         spark: Fit ials or mf on Spark, such as local[8]. An output named *.parquet gets the factors alone.
     """
     import penchant as pc
+    from penchant.tuning.recipes import Recipe
 
     earlier, chosen = None if start is None else pc.load(start), None
     if earlier and not recipe and model in (None, earlier.model.name):
@@ -64,17 +68,19 @@ def fit(
         if recipe or start or recall or index == "ann" or searching != Searching():
             raise PenchantError("--spark fits one named model, with no search, recipe, start or index.")
         reading.protect([data], output)
-        on_spark.fit(spark, data, chosen, output, reading, repeats=repeats or "exclude", seed=seed)
+        on_spark.fit(spark, data, chosen, output, reading, repeats=repeats or "exclude", seed=seed or 0)
         return
     reading.protect([str(recipe or "")], writable_path(output))
-    options: dict[str, Any] = searching.options() | {
-        "recipe": recipe,
-        "repeats": repeats,
-        "seed": seed,
-        "start": earlier,
-    }
-    options |= {"index": index, "recall": recall}
-    fit_and_save(lambda dataset: pc.fit(dataset, chosen, **options), data, output, searching, reading)
+    saved = None if recipe is None else Recipe.of(recipe)
+    options: dict[str, Any] = searching.options() | {"repeats": repeats, "seed": seed, "start": earlier}
+    options |= {"index": index, "recall": recall, "recipe": saved and replace(saved, read=None)}
+
+    def fitting(dataset: "Dataset") -> "Recommender":
+        if saved:
+            saved.check_tables(dataset)
+        return pc.fit(dataset, chosen, **options)
+
+    fit_and_save(fitting, data, output, searching, reading, saved.read if saved else None)
 
 
 def fit_and_save(
@@ -83,13 +89,14 @@ def fit_and_save(
     output: Path,
     searching: Searching,
     reading: Reading,
+    earlier: "ReadOptions | None" = None,
 ) -> None:
     targets = [writable_path(path) for path in (output, searching.save_recipe) if path]
     if len(set(targets)) < len(targets):
         raise PenchantError("The model and the recipe need a file each. Name two.")
     for target in targets:
         reading.protect([data], target)
-    dataset = reading.read(data)
+    dataset = reading.read(data, earlier=earlier)
     started = time.perf_counter()
     recommender = fitting(dataset)
     seconds = time.perf_counter() - started

@@ -59,7 +59,7 @@ def fit(
         from penchant import spark
         from penchant.spark.factors import READING
 
-        given = {name: value for name, value in reading.options().items() if value is not None}
+        given = reading.given()
         if spare := given.keys() - set(READING):
             raise PenchantError(
                 f"--{min(spare).replace('_', '-')} does not go with --spark. Use penchant prepare first."

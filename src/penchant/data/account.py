@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, SupportsInt
+from typing import SupportsInt
 
 import polars as pl
+
+from penchant.data.read_options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,7 @@ class Account:
     notes: tuple[str, ...] = ()
     split: str = ""
     """How this part was cut from its source, if it was."""
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """Those arguments of `read` that further rows need, to mean the same."""
+    options: ReadOptions = field(default_factory=ReadOptions)
     journaled: Journaled | None = None
 
     def dropping(self, reason: str, rows: SupportsInt) -> "Account":

@@ -14,6 +14,7 @@ from penchant.data.cells import typed
 from penchant.data.coding import Coded
 from penchant.data.conditions import Condition, parse_rule
 from penchant.data.fetching import fetch
+from penchant.data.read_options import ReadOptions
 from penchant.data.table import Table
 from penchant.errors import NoRowsError, PenchantError, listed
 
@@ -37,12 +38,12 @@ class Behaviour:
                 "purchase=5 (event_weights= in Python)."
             )
 
+    @classmethod
+    def of(cls, options: ReadOptions) -> "Behaviour":
+        return cls(options.prefer, options.event, options.event_weights)
+
     def __bool__(self) -> bool:
         return self.prefer is not None or self.event_weights is not None
-
-    def names(self) -> list[str]:
-        """The column names that the user gave."""
-        return [*(parse_rule(self.prefer).columns if self.prefer is not None else ()), str(self.event or "")]
 
     def columns(self, table: Table) -> list[str]:
         """The columns that it reads."""

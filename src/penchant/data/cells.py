@@ -55,7 +55,10 @@ def _number_readings(text: pl.Series, table: Table) -> list[pl.Series]:
         return [text.cast(pl.Int64, strict=False)]
     is_plain_csv = table.separator in (",", None) and not text.str.contains(",", literal=True).any()
     marks = table.decimal or ("." if is_plain_csv else ".,")
-    return [by_mark[mark].fill_nan(None) for mark in marks if (by_mark[mark].is_not_null() | blank).all()]
+    fitting = [mark for mark in marks if (by_mark[mark].is_not_null() | blank).all()]
+    if len(fitting) == 1 < len(marks):
+        table.shown_decimal = "." if fitting == ["."] else ","
+    return [by_mark[mark].fill_nan(None) for mark in fitting]
 
 
 def _bracketed_lists(text: pl.Series) -> pl.Series | None:

@@ -1,7 +1,7 @@
 """From a table to a clean log, with an account of each row that is left out."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -17,10 +17,11 @@ from penchant.data.guarding import unguarded
 from penchant.data.ids import PLAIN_NUMBER, Ids
 from penchant.data.layout import is_header, is_total
 from penchant.data.log import Log, kept_of
-from penchant.data.numbers import MISSING, parse_numbers
+from penchant.data.numbers import MISSING, parse_numbers, shown_mark
+from penchant.data.read_options import Detected, ReadOptions
 from penchant.data.sparse import count_each
 from penchant.data.table import Table
-from penchant.data.times import EPOCH_UNITS, parse_times
+from penchant.data.times import EPOCH_UNITS, parse_times, typical_year
 from penchant.errors import NoRowsError, counted
 
 _ENOUGH_TO_TELL = 20  # distinct ids, to tell that "NULL" is not one of them
@@ -29,19 +30,12 @@ _COULD_BE_NAMES = ["na", "null", "none", "nat", "guest", "anonymous", "unknown",
 _RAREST_TYPO = 1_000  # a rating off the scale is a slip only if it is rarer than one in this many
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """What the user said about how times are written. None leaves it to the cells."""
-
-    day_first: bool | None = None
-    time_format: str | None = None
-
-
 class _Sieve:
     """The rows still kept, and the account of the others. A row counts under its first reason."""
 
     def __init__(self, account: Account) -> None:
         self.account = account
+        self.detected = Detected()
         self.kept = np.ones(account.rows_read, bool)
         self.laid_out = ~self.kept  # empty rows, headers and totals, which name nobody
 
@@ -111,6 +105,8 @@ def coded_ids(column: pl.Series, table: Table) -> Coded:
 
 
 def _read_numbers(column: pl.Series, sieve: _Sieve, table: Table) -> NDArray[np.float32]:
+    if table.separator is not None:
+        table.shown_decimal = shown_mark(column) or table.shown_decimal
     with np.errstate(over="ignore"):  # too large for float32 is infinite, and is dropped as such
         return parse_numbers(column, sieve.kept, table.decimal, table.place).astype(np.float32, copy=False)
 
@@ -157,9 +153,10 @@ def _drop_slips(ratings: NDArray[np.float32], sieve: _Sieve) -> None:
 
 
 def _read_times(
-    column: pl.Series, sieve: _Sieve, table: Table, spelling: Spelling
+    column: pl.Series, sieve: _Sieve, table: Table, options: ReadOptions
 ) -> NDArray[np.int64] | None:
-    times = parse_times(column, sieve.kept, table.place, spelling.day_first, spelling.time_format)
+    times = parse_times(column, sieve.kept, table.place, options.day_first, options.time_format)
+    sieve.detected = Detected(day_first=times.day_first, epoch_unit=times.epoch_unit)
     if times.nanoseconds.null_count() == len(column):
         sieve.account = sieve.account.noting("The time column is empty, and was not used.")
         return None
@@ -185,18 +182,18 @@ def _doubts(ids: Ids, noun: str) -> Iterator[str]:
 
 
 def clean_log(
-    table: Table, roles: Mapping[str, str], spelling: Spelling, behaviour: Behaviour
-) -> tuple[Log, NDArray[np.bool_], Account]:
-    """The table's usable rows, which rows those are, and the account."""
+    table: Table, roles: Mapping[str, str], options: ReadOptions, behaviour: Behaviour
+) -> tuple[Log, NDArray[np.bool_], Account, Detected]:
+    """The table's usable rows, which rows those are, the account, and how the times were written."""
     as_text = ("rating", "weight") * (table.decimal == ",")
-    as_text += ("time",) * (spelling.time_format not in (None, *EPOCH_UNITS))
+    as_text += ("time",) * (options.time_format not in (None, *EPOCH_UNITS))
     columns = fetch(table, roles, as_text)
     users, items = (coded_ids(columns.pop(role), table) for role in ("user", "item"))
     sieve = _Sieve(Account(table.name, len(users.codes), dict(roles), notes=table.notes))
     _drop_non_rows(sieve, users, items, roles)
 
     numbers = _read_feedback(columns, behaviour, sieve, table)
-    times = _read_times(columns.pop("time"), sieve, table, spelling) if "time" in columns else None
+    times = _read_times(columns.pop("time"), sieve, table, options) if "time" in columns else None
 
     kept = sieve.kept
     if not kept.any():
@@ -232,4 +229,5 @@ def clean_log(
         replaced[kept] = ~latest
         sieve.drop("replaced by a later rating of the same item", replaced)
         log = log.keep(latest)
-    return log, sieve.kept, sieve.account
+    year = typical_year(log.times) if sieve.detected.epoch_unit and log.times is not None else None
+    return log, sieve.kept, sieve.account, replace(sieve.detected, year=year)

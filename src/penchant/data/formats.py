@@ -40,13 +40,25 @@ def open_content(
         return Table(name, pl.scan_parquet(path or content[:], glob=False, hive_partitioning=False))
     if content[:6] == _ARROW:
         return Table(name, pl.scan_ipc(path or content[:], glob=False, hive_partitioning=False))
-    if hints.encoding is not None:
-        content, path = decoded(name, content, hints.encoding).encode(), None
+    encoding = hints.encoding
+    if encoding is None and hints.earlier_encoding is not None and not _is_utf8(content):
+        encoding = hints.earlier_encoding
+    if encoding is not None:
+        content, path = decoded(name, content, encoding).encode(), None
     if opening := _JSON.match(content[:4096]):
         if opening[1]:
             content, path = content[3:], None
         return _json(name, content, path, is_array=bool(opening[2]))
     return open_text(name, content, path, hints)
+
+
+def _is_utf8(content: Content) -> bool:
+    """Zeros and escapes are valid, but mark UTF-16 and ISO 2022."""
+    try:
+        str(content, "utf-8")
+    except UnicodeError:
+        return False
+    return content.find(b"\0", 0) < 0 and content.find(b"\x1b", 0) < 0
 
 
 def _gunzipped(name: str, content: Content) -> bytes:

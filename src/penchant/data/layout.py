@@ -8,6 +8,7 @@ from typing import Literal
 
 import polars as pl
 
+from penchant.data.read_options import Detected
 from penchant.data.roles import is_known_name, plain
 
 Cells = Sequence[str]
@@ -26,6 +27,10 @@ class Hints:
     """Column names that they gave, which help to find the header."""
     decimal: Literal[".", ","] | None = None
     is_log: bool = True
+    earlier: Detected | None = None
+    """The table of the fit that this file follows."""
+    earlier_encoding: str | None = None
+    earlier_header: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ def _known_names(rows: Sequence[Cells], position: int, given: Collection[str]) -
     return len(known)
 
 
-def _reads_like_header(first: Cells, rest: Sequence[Cells]) -> bool:
+def _reads_like_header(first: Cells, rest: Sequence[Cells], by_words_alone: bool) -> bool:
     """For a row with no usual name in it: whether it differs in kind from the rows below."""
     if any(_NUMBER_OR_DATE.fullmatch(cell) for cell in first):
         return False
@@ -89,7 +94,7 @@ def _reads_like_header(first: Cells, rest: Sequence[Cells]) -> bool:
         return False
     if any(column and all(map(_NUMBER_OR_DATE.fullmatch, column)) for column in below):
         return True
-    return not any(map(_has_digit, first))
+    return by_words_alone and not any(map(_has_digit, first))
 
 
 def find_layout(rows: Sequence[Cells], hints: Hints) -> Layout:
@@ -98,6 +103,12 @@ def find_layout(rows: Sequence[Cells], hints: Hints) -> Layout:
     given = {plain(name) for name in hints.names}
     top = range(min(len(rows), _MOST_ROWS_ABOVE))
     known = [0 if hints.header is False else _known_names(rows, position, given) for position in top]
+    had_header = hints.earlier is None or hints.earlier.has_header
+    if hints.header is None and not had_header:
+        known = [count * (count > 1) for count in known]
+    elif hints.header is None and hints.earlier:
+        columns = list(hints.earlier.columns)
+        known = [len(columns) if any(rows[n]) and _distinct(rows[n]) == columns else known[n] for n in top]
     if any(known):
         start, has_header = next(n for n in top if known[n] >= min(max(known), 2)), True
     else:
@@ -107,7 +118,11 @@ def find_layout(rows: Sequence[Cells], hints: Hints) -> Layout:
             for n in top
         ]
         start = in_table.index(True) if any(in_table) else 0
-        guessed = bool(rows) and _reads_like_header(rows[start], rows[start + 1 :])
+        guessed = (
+            bool(rows)
+            and hints.earlier_header is not False
+            and _reads_like_header(rows[start], rows[start + 1 :], had_header)
+        )
         has_header = guessed if hints.header is None else hints.header
     names = rows[start] if has_header and rows else [""] * max(map(len, rows[start:]), default=0)
     rows_above = sum(any(row) for row in rows[:start])

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.coding import Coded
+from penchant.data.read_options import DecimalMark
 from penchant.errors import PenchantError, quoted
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-"]
@@ -31,6 +32,15 @@ def readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
     blank = text.str.to_lowercase().is_in(MISSING).fill_null(True)
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")  # as accountants write negative numbers
     return blank, {decimal: _read_with(text, decimal) for decimal in ".,"}
+
+
+def shown_mark(column: pl.Series) -> DecimalMark | None:
+    """The decimal mark that a column of a text file shows, if it shows one."""
+    if column.dtype.is_numeric():  # converted as it was fetched, which takes a point
+        return "." if (column.head(100_000) % 1 > 0).any() else None
+    _, by_mark = readings(column.unique().cast(pl.String))
+    points, commas = (by_mark[mark].null_count() for mark in ".,")
+    return None if points == commas else "." if points < commas else ","
 
 
 def unclear_mark(found: str) -> PenchantError:

@@ -1,7 +1,9 @@
 """`penchant.read`: a log, and the tables that describe it, as one data set."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +16,9 @@ from penchant.data.account import Account
 from penchant.data.attributes import match_ids, read_attributes
 from penchant.data.behaviour import Behaviour, event_columns
 from penchant.data.catalogue import Catalogue, most_frequent, tidied
-from penchant.data.cleaning import Spelling, clean_log
+from penchant.data.cleaning import clean_log
 from penchant.data.coding import Coded
+from penchant.data.conditions import parse_rule
 from penchant.data.dataset import Dataset
 from penchant.data.fetching import fetch
 from penchant.data.ids import Ids
@@ -25,14 +28,27 @@ from penchant.data.layout import Hints
 from penchant.data.log import Log
 from penchant.data.movielens import find_release, open_description
 from penchant.data.objects import is_sparse_matrix
+from penchant.data.read_options import OPTION_NAMES, DecimalMark, Detected, ReadOptions
+from penchant.data.remembered import (
+    COLUMN_OPTIONS,
+    column_options,
+    decimal_marks,
+    first_that_reads,
+    is_like,
+    time_options,
+)
 from penchant.data.roles import Column
 from penchant.data.sources import open_table
 from penchant.data.table import Table, require_polars_threads
-from penchant.errors import PenchantError, warn
+from penchant.errors import PenchantError, no_such, warn
 from penchant.files import PathLike
-from penchant.options import checked, public
+from penchant.options import public
+
+_Side = Literal["item", "user"]
 
 _MOVIELENS = "movielens:"
+_SIDES: tuple[_Side, ...] = ("item", "user")
+_SOURCES = ("items", "users", "store")
 
 
 @public
@@ -83,27 +99,33 @@ def read(
         store: A server's event store, whose events and changes to items are added, and whose forgotten
             users are left out.
     """
+    arguments = locals()
+    return read_like(source, ReadOptions(), {name: arguments[name] for name in (*OPTION_NAMES, *_SOURCES)})
+
+
+def read_like(source: Any, earlier: ReadOptions, arguments: Mapping[str, Any]) -> Dataset:
+    """`read` with these arguments. For the others, a fit's `earlier` options apply where they suit."""
     require_polars_threads()
-    if isinstance(event_weights, Mapping):
-        event_weights = {
-            str(kind): checked(f"The weight of {kind}", value, float) for kind, value in event_weights.items()
-        }
-    behaviour = Behaviour(prefer, event, checked("event_weights", event_weights, dict[str, float] | None))
-    spelling = Spelling(
-        checked("day_first", day_first, bool | None), checked("time_format", time_format, str | None)
-    )
-    liked = checked("liked", liked, float | None)
-    if behaviour and rating is None:
-        rating = False
-    if is_sparse_matrix(source) and rating:
-        rating = 3
-    asked = {"user": user, "item": item, "rating": rating, "weight": weight, "time": time}
-    names = roles.given_names(*asked.values(), *behaviour.names())
+    for name in arguments.keys() - {*OPTION_NAMES, *_SOURCES}:
+        raise no_such("option", name, (*OPTION_NAMES, *_SOURCES), owner="read")
+    items, users, store = (arguments.get(name) for name in _SOURCES)
+    given = ReadOptions.of({name: value for name, value in arguments.items() if name not in _SOURCES})
+    earlier = earlier.without(arguments)
+    options = replace(earlier, **given.given())
+    if Behaviour.of(options) and options.rating is None:
+        given, options = replace(given, rating=False), replace(options, rating=False)
+    if is_sparse_matrix(source) and options.rating:
+        given = replace(given, rating=3)
+    in_rule = parse_rule(options.prefer).columns if options.prefer is not None else ()
+    names = [*roles.given_names(*(getattr(options, name) for name in COLUMN_OPTIONS)), *in_rule]
     hints = Hints(
-        checked("encoding", encoding, str | None),
-        checked("header", header, bool | None),
+        given.encoding,
+        given.header,
         names,
-        checked("decimal", decimal, Literal[".", ","] | None),
+        given.decimal,
+        earlier=earlier.detected.get("log"),
+        earlier_encoding=earlier.encoding,
+        earlier_header=earlier.header,
     )
     if isinstance(source, str) and source.lower().startswith(_MOVIELENS):
         from penchant.data.download import movielens_zip
@@ -113,45 +135,38 @@ def read(
     with progress.task("Reading"):
         release = find_release(source)
         if source is not None:
-            data = _read_log(
-                release.ratings(hints) if release else open_table(source, hints), asked, spelling, behaviour
-            )
+            data = _read_log(release.ratings(hints) if release else open_table(source, hints), earlier, given)
         elif items is None and users is None and store is None:
             raise PenchantError(
                 "There is nothing to read. Give a log, or an item table (--items, or items= in Python)."
             )
         else:
-            names_given = {role: name for role, name in asked.items() if isinstance(name, str)}
-            data = Dataset(Log.empty(), pl.DataFrame(), account=Account("no log", columns=names_given))
-        described: dict[str, Table | None] = {}
-        for role, given in (("item", items), ("user", users)):
-            if given is not None:
-                described[role] = open_description(
-                    given,
-                    replace(hints, header=None, is_log=False, encoding=table_encoding or hints.encoding),
+            named = {role: name for role in roles.ROLES if isinstance(name := getattr(options, role), str)}
+            options = replace(options, detected={"log": earlier.detected.get("log", Detected())})
+            data = Dataset(Log.empty(), pl.DataFrame(), account=Account("no log", 0, named, options=options))
+        described: dict[_Side, Table | None] = {}
+        for side, table in zip(_SIDES, (items, users), strict=True):
+            if table is not None:
+                table_hints = Hints(
+                    given.table_encoding or (None if earlier.table_encoding else given.encoding),
+                    names=names,
+                    decimal=given.decimal,
+                    is_log=False,
+                    earlier_encoding=earlier.table_encoding or earlier.encoding,
                 )
+                described[side] = open_description(table, table_hints)
             elif release:
-                described[role] = release.items() if role == "item" else release.users()
+                described[side] = release.items() if side == "item" else release.users()
         if is_sparse_matrix(source):
             rows, columns = (Ids(pl.Series("item_id", np.arange(size))) for size in source.shape)
             data = replace(
                 data, log=data.log.with_ids(rows, columns), catalogue=Catalogue(columns.values.to_frame())
             )
-        chosen = {
-            side: checked(f"{side}_features", kinds or {}, dict[str, str])
-            for side, kinds in (("item", item_features), ("user", user_features))
-        }
-        meaning: dict[str, Any] = {
-            role: name for role, name in asked.items() if name is False or name in names
-        }
-        meaning |= {"prefer": prefer, "event": event, "event_weights": event_weights, "day_first": day_first}
-        account = replace(
-            data.account, options={name: value for name, value in meaning.items() if value is not None}
-        )
-        data = _described(replace(data, account=account, liked=liked, chosen_kinds=chosen), described)
+        data = replace(data, liked=options.liked, chosen_kinds=options.feature_kinds())
+        data = _described(data, described, earlier)
         if store is not None:
             data = with_journal(data, store)
-    if item_features or user_features:  # a kind that does not fit its column is an error now, not at the fit
+    if options.item_features or options.user_features:  # a kind that does not fit is an error now
         data.kinds("item")
         data.kinds("user")
     return data
@@ -167,11 +182,56 @@ def as_dataset(data: Any) -> Dataset:
     return data if isinstance(data, Dataset) else read(data)
 
 
-def _read_log(table: Table, asked: Mapping[str, Column], spelling: Spelling, behaviour: Behaviour) -> Dataset:
-    """The log alone, with any item attributes that stand in its rows."""
-    used, notes = behaviour.columns(table), []
-    columns = roles.assign(table, asked, taken=used)
-    log, kept, account = clean_log(table, columns, spelling, behaviour)
+def find_columns(table: Table, options: ReadOptions) -> tuple[dict[str, str], list[str]]:
+    """The column for each role, and those that the rule and the event weights read."""
+    used = Behaviour.of(options).columns(table)
+    asked = {role: getattr(options, role) for role in roles.ROLES}
+    return roles.assign(table, asked, taken=used), used
+
+
+def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset:
+    """The log alone. Its account holds the options that it was read with."""
+    remembered = replace(earlier, **given.given())
+    options = replace(remembered, **column_options(table, earlier, given))
+    columns, used = find_columns(table, options)
+    fit = earlier.detected.get("log")
+
+    def attempt(choice: tuple[DecimalMark | None, dict[str, Any]]) -> Dataset:
+        table.decimal, for_times = choice
+        for_times = {name: value for name, value in for_times.items() if getattr(given, name) is None}
+        data, found = _cleaned(table, columns, used, replace(options, **for_times))
+        found = replace(
+            _layout_of(table, found),
+            roles=columns | ({} if options.event_weights is None else {"event": used[-1]}),
+        )
+        # Another source's options are those that it took, so that later ones like it take them too.
+        kept = remembered
+        if not is_like(table, fit):
+            decimal = options.decimal and table.decimal
+            time_format = options.time_format and for_times.get("time_format", given.time_format)
+            kept = replace(options, header=given.header, decimal=decimal, time_format=time_format)
+        return replace(data, account=replace(data.account, options=replace(kept, detected={"log": found})))
+
+    marks = decimal_marks(table, earlier, "log")
+    return first_that_reads(product(marks, time_options(table, columns.get("time"), earlier)), attempt)
+
+
+def _layout_of(table: Table, found: Detected) -> Detected:
+    return replace(
+        found,
+        columns=tuple(table.columns),
+        has_header=table.has_header,
+        separator=table.separator,
+        decimal=(table.decimal or table.shown_decimal) if table.separator else None,
+    )
+
+
+def _cleaned(
+    table: Table, columns: dict[str, str], used: list[str], options: ReadOptions
+) -> tuple[Dataset, Detected]:
+    """With any item attributes that stand in the log's rows."""
+    log, kept, account, detected = clean_log(table, columns, options, Behaviour.of(options))
+    notes = []
     spare = [name for name in table.columns if name not in (*columns.values(), *used)]
     in_log = _attributes_in_log(table, [name for name in spare if roles.is_item_attribute(name)], log, kept)
     if in_log:
@@ -185,7 +245,7 @@ def _read_log(table: Table, asked: Mapping[str, Column], spelling: Spelling, beh
             f"Every {types[0]} counts the same. Weigh them with --event-weights (event_weights= in Python)."
         )
     account = replace(account.noting(*notes), unused=tuple(name for name in spare if name not in in_log))
-    return Dataset(log, pl.DataFrame(), account=account, catalogue=Catalogue(in_log=in_log))
+    return Dataset(log, pl.DataFrame(), account=account, catalogue=Catalogue(in_log=in_log)), detected
 
 
 def _attributes_in_log(table: Table, names: list[str], log: Log, kept: NDArray[np.bool_]) -> dict[str, Coded]:
@@ -199,12 +259,22 @@ def _attributes_in_log(table: Table, names: list[str], log: Log, kept: NDArray[n
     }
 
 
-def _described(data: Dataset, tables: Mapping[str, Table | None]) -> Dataset:
+def _attributes(
+    table: Table, role: str, in_log: str | None, decimal: DecimalMark | None
+) -> tuple[pl.DataFrame, list[str]]:
+    table.decimal = decimal
+    return read_attributes(table, role, in_log)
+
+
+def _described(data: Dataset, tables: Mapping[_Side, Table | None], earlier: ReadOptions) -> Dataset:
     """With the item and user tables read, matched against the log, and joined to it."""
     account, frames = data.account, {}
     for role, table in tables.items():
         if table is not None:
-            frame, notes = read_attributes(table, role, account.columns.get(role))
+            read_with = functools.partial(_attributes, table, role, account.columns.get(role))
+            frame, notes = first_that_reads(decimal_marks(table, earlier, role), read_with)
+            detected = account.options.detected | {role: _layout_of(table, Detected())}
+            account = replace(account, options=replace(account.options, detected=detected))
             if not len(data):
                 frames[role], account = frame, account.noting(*notes)
                 continue

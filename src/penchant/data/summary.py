@@ -26,6 +26,7 @@ class Summary(Profile):
     def to_dict(self) -> dict[str, Any]:
         plain = asdict(replace(self, account=replace(self.account, journaled=None)))
         del plain["account"]["journaled"]
+        plain["account"]["options"] = self.account.options.given()
         return msgspec.json.decode(msgspec.json.encode(plain))
 
     def __repr__(self) -> str:

@@ -69,6 +69,10 @@ class Table:
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the format or the user fixes it."""
     parts: Sequence["Table"] = field(default=())
+    shown_decimal: Literal[".", ","] | None = None
+    """The decimal mark that the numbers read so far have shown."""
+    partition_columns: tuple[str, ...] = ()
+    """Those whose values stand in the names of folders."""
 
     @functools.cached_property
     def head(self) -> pl.DataFrame:

@@ -76,10 +76,17 @@ class Times:
 
     nanoseconds: pl.Series
     read_as: str = ""
+    day_first: bool | None = None
+    epoch_unit: str | None = None
 
 
 def as_datetimes(times: NDArray[np.int64]) -> pl.Series:
     return pl.Series("timestamp", times).cast(pl.Datetime("ns"))
+
+
+def typical_year(times: NDArray[np.int64]) -> int | None:
+    sample = times[:: len(times) // 1_000 + 1]
+    return np.datetime64(int(np.median(sample)) // SECOND, "s").item().year if len(sample) else None
 
 
 def parse_times(
@@ -189,8 +196,10 @@ def _from_numbers(cells: pl.Series, unit: str | None) -> Times:
     if fraction is not None:
         times += (fraction * EPOCH_UNITS[unit]).round().cast(pl.Int64)
     if 0 <= high * EPOCH_UNITS[unit] < _ORDER_BELOW * SECOND:
-        return Times(times, "an order, in steps of one second: the numbers are too small for dates")
-    return Times(times, f"{_UNIT_NAMES[unit]} since 1970")
+        return Times(
+            times, "an order, in steps of one second: the numbers are too small for dates", None, unit
+        )
+    return Times(times, f"{_UNIT_NAMES[unit]} since 1970", None, unit)
 
 
 def _whole_and_fraction(cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
@@ -255,10 +264,10 @@ def _from_text(text: pl.Series, day_first: bool | None, place: Place) -> Times:
             read_as = "day first" if day_first else "month first"
         alike = _each(text, pl.first().str.contains(pattern)).fill_null(False) & unread
         if alike.all():
-            return Times(_formatted(text, code), read_as)
+            return Times(_formatted(text, code), read_as, day_first)
         times.scatter(alike.arg_true(), _formatted(text.filter(alike), code))
         unread &= ~alike
-    return Times(times, read_as)
+    return Times(times, read_as, day_first)
 
 
 def _is_day_first(text: pl.Series, place: Place) -> bool:

@@ -42,7 +42,7 @@ class Contents:
     """What made the features that the model was fitted on, if it uses any."""
     user_encoder: Encoder | None
     read_options: str
-    """As JSON, the arguments of `read` that an update reuses."""
+    """A `ReadOptions` as JSON, for updates and the recipe."""
     unfitted_items: NDArray[np.bool_]
     """Those that the last full fit learnt nothing about from the log."""
     feedback: Feedback | None = None

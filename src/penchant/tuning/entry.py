@@ -17,7 +17,7 @@ from penchant.options import Seed, checked, public
 from penchant.ranking.ranker import Repeats
 from penchant.recommender import Recommender
 from penchant.tuning.clock import Clock, default_budget, now
-from penchant.tuning.recipes import Recipe, read_recipe
+from penchant.tuning.recipes import Recipe, RecipeLike
 
 if TYPE_CHECKING:
     from penchant.tuning.choosing import Choice
@@ -34,9 +34,9 @@ def fit(
     trials: int | None = None,
     metric: str | None = None,
     validation: Way | Dataset | None = None,
-    recipe: Recipe | None = None,
+    recipe: RecipeLike | Recipe | None = None,
     repeats: Repeats | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     start: Recommender | None = None,
     index: Literal["exact", "ann"] | None = None,
     recall: float | None = None,
@@ -52,16 +52,25 @@ def fit(
         metric: What the search aims at: "ndcg@20" unless given, or such as "recall@50" or "rmse".
         validation: What it holds back: "time", "random", or a data set of your own, which is not fitted on.
         recipe: An earlier result's `recipe`, or the file of its `save_recipe`, to fit with no search.
+            It gives the read options, and the defaults of `repeats`, `seed`, `index` and `recall`.
         repeats: What the model is tuned for, and the default of its calls: "exclude", "allow" or "only".
             Unless given it is "exclude", or "allow" for `buy-again`.
         seed: The same seed and data give the same model, unless a budget cuts a search short.
+            Unless given it is 0.
         start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
             Its model and its `repeats` are then the defaults.
         index: "ann" makes a factor model search a huge catalogue approximately. A search tries only those.
             Unless given it is "exact", with a warning where "ann" would gain.
         recall: The share of the exact top ten that "ann" must find: 0.95 unless given.
     """
-    repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed)
+    saved = None if recipe is None else Recipe.of(recipe)
+    if saved is not None:
+        if model is not None:
+            raise PenchantError("A recipe names its own model. Give one or the other.")
+        model, repeats, index = saved.model, repeats or saved.repeats, index or saved.index
+        seed = saved.seed if seed is None else seed
+        recall = saved.recall if recall is None and index == "ann" else recall
+    repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed | None) or 0
     if start is not None and not isinstance(start, Recommender):
         raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
     recall = checked("recall", recall, Recall | None)
@@ -75,7 +84,7 @@ def fit(
             warn(advice)
         return recommender.with_index("ann", recall or 0.95) if is_ann else recommender
 
-    if model is None and recipe is None and start is None:
+    if model is None and start is None:
         choice = _choice(data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed)
         return finished(replace(choice, only_factors=is_ann).of_all())
     searching = {"budget": budget, "trials": trials, "metric": metric, "validation": validation}
@@ -84,18 +93,14 @@ def fit(
             f"A given model is fitted with no search, so {listed(spare)} would do nothing. Use tune to "
             "search its settings."
         )
-    if recipe is not None:
-        if model is not None:
-            raise PenchantError("A recipe names its own model. Give one or the other.")
-        model, its_repeats = read_recipe(recipe)
-        repeats = repeats or its_repeats
     if start is not None:
         model, repeats = start.model if model is None else model, repeats or start.repeats
     assert model is not None
     chosen = as_model(model)
     if is_ann and not (chosen.starts_warm or isinstance(chosen, Blend)):
         raise no_vectors(chosen.name)
-    return finished(fit_model(as_dataset(data), chosen, repeats, seed, start))
+    dataset = as_dataset(data) if saved is None else saved.dataset(data)
+    return finished(fit_model(dataset, chosen, repeats, seed, start))
 
 
 @public
