@@ -68,7 +68,7 @@ class Entry(NamedTuple):
 
 class Journal:
     def __init__(self, store: PathLike, create: bool = False) -> None:
-        self.database = Database(store, create)
+        self.database = Database(store, create, _HEAD)
         self.name, self.is_local = self.database.name, self.database.is_local
         try:
             self._check(create)

@@ -482,5 +482,5 @@ def _in_batches(count: int, k: int, frame_of: Callable[[slice], pl.DataFrame]) -
 
 @public
 def load(path: PathLike) -> Recommender:
-    """Open a model file. It is checked, and its arrays are mapped rather than copied."""
+    """Open a model file. It is checked and read whole, so the file may change afterwards."""
     return Recommender(model_file.load(path))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx2 as httpx
 import polars as pl
+import psutil
 import pytest
 from starlette.testclient import TestClient
 
@@ -44,12 +45,12 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def connect(model, store, tmp_path):
+def connect(model, store):
     """Each call starts a worker in this process, on the same model file and store."""
     with contextlib.ExitStack() as stack:
 
-        def start(**options):
-            settings = Settings(model, store, Path(tempfile.mkdtemp(dir=tmp_path)), **options)
+        def start(store=store, **options):
+            settings = Settings(model, store, **options)
             return stack.enter_context(TestClient(create_app(settings), "http://127.0.0.1"))
 
         yield start
@@ -108,6 +109,13 @@ class Process:
         assert self.process.poll() is None, self.log.read_text()
         return self.client.get("/readyz").status_code == 200
 
+    def workers(self):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                found += [child] * ("spawn_main" in " ".join(child.cmdline()))
+        return found
+
     def kill(self):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
@@ -148,6 +156,23 @@ class Postgres:
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
         self.run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+
+    @contextlib.contextmanager
+    def frozen(self, backends_only=False):
+        postmaster = psutil.Process(int((self.folder / "postmaster.pid").read_text().split()[0]))
+        processes = [] if backends_only else [postmaster]
+        for child in postmaster.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                processes += [child] * (not backends_only or "127.0.0.1" in " ".join(child.cmdline()))
+        try:
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def stop(self):
         self.run("pg_ctl", "stop", "-m", "immediate", check=False)

@@ -69,7 +69,7 @@ def test_under_every_model_an_event_counts_as_a_history_does_and_forgetting_hide
     for user in (101, "new"):
         send(client, user_id=user, item_id=520, rating=5, timestamp=log["timestamp"].max())
         assert listed(client, user=user) == rec.recommend(user, history={520: 5})["item_id"].to_list()
-    client.delete("/v1/users?user=101")
+    assert client.delete("/v1/users?user=101").status_code == 200
     assert listed(client, user=101) == listed(client, user="stranger")
 
 
@@ -103,7 +103,8 @@ def test_mistakes_name_their_field(client):
     assert client.get("/v1/history?user=u").json()["count"] == 0
     assert client.post("/v1/events", content=b"{").status_code == 400
     assert client.post("/v1/events", content=b" " * 4_000_001).status_code == 413
-    assert "/docs" in client.get("/v2").json()["error"]
+    unrouted = client.get("/v2")
+    assert (unrouted.status_code, "/docs" in unrouted.json()["error"]) == (404, True)
 
 
 def test_without_a_key_other_origins_and_names_are_refused(client):

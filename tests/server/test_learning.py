@@ -114,7 +114,9 @@ def test_on_ratings_a_bare_event_is_a_like_that_outlives_a_refit_and_never_overr
     replace_model(client, pc.fit(described(log, store=store), "mf"), model)
     events = client.get("/v1/history?user=7").json()["events"]
     assert {event["item_id"]: event["rating"] for event in events} == {500: 1, 501: 5}
-    assert client.post("/v1/events", json={"events": [{"user_id": 7, "item_id": 500, "rating": 50}]}).is_error
+    refused = client.post("/v1/events", json={"events": [{"user_id": 7, "item_id": 500, "rating": 50}]})
+    assert (refused.status_code, refused.json()["field"]) == (400, "events[0].rating")
+    assert "run from 1 to 5" in refused.json()["error"]
 
 
 def test_a_bad_file_written_over_the_model_leaves_the_old_one_serving(client, model, rec):

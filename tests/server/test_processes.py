@@ -47,7 +47,10 @@ def test_kill_9_under_writes_loses_no_acknowledged_event(launch, model):
         eventually(lambda: len(results) > 100)
         server.kill()
     stored = pc.read(store=model.with_name("shop.events.db")).to_frame()["weight"]
-    assert set(filter(None, results)) <= set(stored)
+    acknowledged = set(filter(None, results))
+    assert len(acknowledged) > 100
+    assert acknowledged <= set(stored)
+    assert stored.is_unique().all()
     assert launch("serve", model).client.get("/v1/history?user=busy").json()["count"] == len(stored)
 
 
@@ -70,7 +73,6 @@ def test_a_swap_under_load_fails_no_request_and_every_worker_sees_each_event(lau
     assert server.process.wait(30) == 0
     lines = [json.loads(line) for line in server.log.read_text().splitlines()[1:]]
     assert {line["level"] for line in lines} == {"info"}
-    assert not list(model.parent.glob("penchant-*"))
 
 
 def test_replicas_share_postgres_and_recover_from_its_restart(launch, model, postgres, rec, shop):

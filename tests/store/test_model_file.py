@@ -18,7 +18,7 @@ def path(tmp_path):
     return tmp_path / "m.penchant"
 
 
-def test_the_file_is_plain_safetensors_and_is_mapped(path):
+def test_the_file_is_plain_safetensors_and_is_read_only(path):
     ours = container.read(path)[1]
     for name, array in safetensors.numpy.load_file(path).items():
         np.testing.assert_array_equal(ours[name], array)

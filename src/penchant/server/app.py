@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import multiprocessing
+import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -29,6 +31,8 @@ _STATIC = {
     "/console.js": ("console.js", "text/javascript"),
     "/style.css": ("style.css", "text/css"),
 }
+_TICK_SECONDS = 0.25
+_ERROR_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 408: [(b"connection", b"close")]}
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 log = logging.getLogger("penchant")
@@ -58,14 +62,22 @@ def _plain(
     return _Endpoint(body, headers, access)
 
 
+class _NotReadyError(Exception):
+    """Carries the body of a failing readiness probe."""
+
+
 def create_app(settings: Settings) -> asgi.App:
     return _Service(settings).app()
 
 
+def _exit_with_parent() -> None:
+    if (parent := multiprocessing.parent_process()) is not None and not parent.is_alive():
+        signal.raise_signal(signal.SIGTERM)
+
+
 class _Service:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._metrics, self._gathering = settings, Metrics(), Gathering()
-        self._live, spec = Live(settings, self._metrics), openapi.document()
+        self._settings, self._gathering, spec = settings, Gathering(), openapi.document()
         pages = {
             path: _plain(partial(bytes, (files(__package__) / "static" / name).read_bytes()), _headers(kind))
             for path, (name, kind) in _STATIC.items()
@@ -74,23 +86,57 @@ class _Service:
             "/docs": _plain(openapi.page(spec).encode, _headers("text/html")),
             "/openapi.json": _plain(partial(_encode, spec)),
             "/healthz": _plain(partial(_encode, {"status": "alive"})),
-            "/readyz": _plain(self._readiness),
-            "/metrics": _plain(self._metrics.text, _headers("text/plain; version=0.0.4"), "read"),
+            "/readyz": _Endpoint(self._readiness, _JSON, "open"),
+            "/metrics": _plain(lambda: self._metrics.text(), _headers("text/plain; version=0.0.4"), "read"),
         }
         self._endpoints = {(method, path): page for path, page in pages.items() for method in ("GET", "HEAD")}
         for route in ROUTES:
             endpoint = _Endpoint(partial(self._answer, route), _JSON, "write" if route.writes else "read")
             self._endpoints[route.method, route.path] = endpoint
+        self._metrics: Metrics = Metrics(list(self._endpoints), settings.supervisor)
+        self._live: Live | None = None
+        self._start_error = ""
+        # Until it listens, the other workers get this one's share of connections.
+        while not self._start() and settings.supervisor and settings.supervisor.is_serving():
+            time.sleep(_TICK_SECONDS)
+            _exit_with_parent()
+
+    def _start(self) -> bool:
+        """Only the store says who was forgotten, so a worker answers nothing before it has read it."""
+        try:
+            self._live = Live(self._settings, self._metrics)
+        except PenchantError as error:
+            if str(error) != self._start_error:
+                log.error("This worker waits for its store and model. %s", error)
+            self._start_error = str(error)
+            self._metrics.set_store_up(False)
+            return False
+        if self._settings.supervisor:
+            self._settings.supervisor.announce()
+        return True
 
     def app(self) -> asgi.App:
         return asgi.application(self._respond, self._watching)
 
     @asynccontextmanager
     async def _watching(self) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._live.watch())
+        tasks = [asyncio.create_task(self._watch_store()), asyncio.create_task(self._watch_parent())]
         yield
-        task.cancel()
-        self._live.close()
+        for task in tasks:
+            task.cancel()
+        if self._live is not None:
+            self._live.close()
+
+    async def _watch_store(self) -> None:
+        while self._live is None:
+            await asyncio.sleep(_TICK_SECONDS)
+            await asyncio.to_thread(self._start)
+        await self._live.watch()
+
+    async def _watch_parent(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            _exit_with_parent()
 
     async def _respond(self, scope: asgi.Scope, receive: asgi.Receive) -> tuple[int, asgi.Headers, bytes]:
         started, method, path = time.perf_counter(), scope["method"], scope["path"].rstrip("/") or "/"
@@ -99,9 +145,11 @@ class _Service:
         try:
             guard.check(self._settings, endpoint.access, dict(scope["headers"]))
             status, headers, body = 200, endpoint.headers, await endpoint.body(scope, receive)
+        except _NotReadyError as error:
+            status, headers, body = 503, _JSON, error.args[0]
         except Exception as error:
             status, problem = _problem(error)
-            headers, body = _JSON + [(b"www-authenticate", b"Bearer")] * (status == 401), _encode(problem)
+            headers, body = _JSON + _ERROR_HEADERS.get(status, []), _encode(problem)
         seconds = time.perf_counter() - started
         self._metrics.observe((method, path, status), seconds)
         if self._settings.access_log:  # with no query string, which names users
@@ -116,31 +164,39 @@ class _Service:
 
     async def _answer(self, route: Route, scope: asgi.Scope, receive: asgi.Receive) -> bytes:
         query = scope["query_string"]
+        if (live := self._live) is None:
+            raise FieldError(None, "The event store is out of reach. Send this again later.", 503)
         if route.method != "POST":
-            asked = decoding.from_query(query, route.request)
+            edition = await live.current()
+            asked = decoding.from_query(query, route.request, partial(reads.are_names, edition))
         elif query:
             raise FieldError(None, "A POST takes its options in a JSON body, and not in the query string.")
         else:
             asked = decoding.from_body(await asgi.body_of(receive), route.request)
-        edition = await self._live.current()
-        if b"," in query or b"%2" in query:
-            reads.with_commas_split(edition, asked)
+            edition = await live.current()
         if isinstance(asked, Recommend):
             return _encode(await self._gathering.recommend(edition, asked))
         result = route.handle(edition, asked)
         if route.writes:
-            new = await self._live.write(result)
-            self._metrics.entries.labels(route.path).inc(new)
+            new = await live.write(result)
+            self._metrics.count_entries(route.path, new)
             result = Accepted(new, len(result) - new)
         return _encode(result)
 
-    def _readiness(self) -> bytes:
-        """Ready as long as it can list. This needs no key, so the reasons for any trouble are in the log."""
-        live = self._live
-        store, file = "down" if live.store_error else "up", "refused" if live.model_error else "served"
-        return _encode(
-            {"status": "ready", "store": store, "model_file": file, "version": live.edition.version}
-        )
+    async def _readiness(self, *_: object) -> bytes:
+        """This needs no key, so the reasons for any trouble are in the log."""
+        if (live := self._live) is None:
+            raise _NotReadyError(_encode({"status": "not ready", "store": "down"}))
+        await live.check()
+        report = {
+            "status": "ready" if live.is_ready else "not ready",
+            "store": "down" if live.store_error else "read-only" if live.write_error else "up",
+            "model_file": "refused" if live.model_error else "served",
+            "version": live.edition.version,
+        }
+        if not live.is_ready:
+            raise _NotReadyError(_encode(report))
+        return _encode(report)
 
 
 def _problem(error: Exception) -> tuple[int, Problem]:
@@ -148,7 +204,7 @@ def _problem(error: Exception) -> tuple[int, Problem]:
         return error.status, Problem(str(error), error.field)
     if isinstance(error, StoreError):
         log.error("A write failed. %s", error)
-        return 503, Problem("The event store is out of reach. Send this again later, with the same event_id.")
+        return 503, Problem("The event store takes no writes now. Send this again, with the same event_id.")
     if isinstance(error, PenchantError):
         return 400, Problem(str(error))
     log.error("A request failed.", exc_info=error)

@@ -14,7 +14,8 @@ from penchant.server.schemas import MOST_IDS, FieldError, Request
 
 R = TypeVar("R", bound=Request)
 
-LISTS = ("only", "exclude", "history", "columns", "where")
+_COMMA_LISTS = ("only", "exclude", "history", "columns")
+LISTS = (*_COMMA_LISTS, "where")
 MAPPINGS = ("max_per", "features")
 
 
@@ -22,8 +23,11 @@ def from_body(body: bytes, kind: type[R]) -> R:
     return _checked(lambda: msgspec.json.decode(body or b"{}", type=kind), kind)
 
 
-def from_query(query: bytes, kind: type[R]) -> R:
-    """A list repeats its name, and a mapping has NAME:VALUE entries. An id stays text."""
+def from_query(query: bytes, kind: type[R], are_names: Callable[[str, list[str]], list[bool]]) -> R:
+    """A list repeats its name, and a mapping has NAME:VALUE entries. An id stays text.
+
+    In a list, a,b is two ids or columns, unless `are_names` says that one has that very name.
+    """
     values: dict[str, Any] = {}
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=MOST_IDS)
@@ -40,6 +44,14 @@ def from_query(query: bytes, kind: type[R]) -> R:
             raise FieldError(name, f"{quoted(name)} was given twice. Give it once.")
         else:
             values[name] = value
+    for name in _COMMA_LISTS:
+        if name in values and any("," in value for value in values[name]):
+            values[name] = [
+                part
+                for value, is_whole in zip(values[name], are_names(name, values[name]), strict=True)
+                for part in ([value] if is_whole else value.split(","))
+                if part
+            ]
     # Loose conversion would read the id "null" as nobody.
     ids = {name: values[name] for name in ("user", "item") if name in values}
     request = _checked(lambda: msgspec.convert(values, kind, strict=False), kind)

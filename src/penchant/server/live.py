@@ -3,21 +3,22 @@
 import asyncio
 import contextlib
 import logging
-import multiprocessing
-import signal
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from penchant.data.account import Position
 from penchant.database import StoreError
+from penchant.errors import PenchantError
 from penchant.journal import Entry, Journal
 from penchant.server import model_files
 from penchant.server.edition import Edition, warmed
 from penchant.server.monitoring import Metrics
 from penchant.server.settings import Settings
+from penchant.store import model_file
 
 _TICK_SECONDS = 0.25
+_RETRY_SECONDS = 1.0
 _READ_PATIENCE = 3.0
 _WRITE_PATIENCE = 15.0
 _FEW_ENTRIES = 200
@@ -30,10 +31,19 @@ class Live:
 
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
-        self._journal = Journal(settings.store, create=True)
-        self._seen = model_files.last_good_version(settings)
-        self.edition = self._open(self._seen)
+        if settings.supervisor:  # a store that has taken the place of ours need not know who was forgotten
+            settings.supervisor.check_store()
+        self._journal = Journal(settings.store, create=settings.supervisor is None)
+        self._models: dict[str, model_file.Contents] = {}
+        """By version: the one that is served, and the next during a switch."""
+        try:
+            self._seen = self._load(None)
+            self.edition = self._open(self._seen)
+        except BaseException:
+            self._journal.close()
+            raise
         self.store_error: str | None = None
+        self.write_error: str | None = None
         self.model_error: str | None = None
         self._watcher, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._turn = asyncio.Lock()
@@ -42,12 +52,28 @@ class Live:
         self._waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]] = []
         self._writing: asyncio.Task[None] | None = None
 
+    def _load(self, version: str | None) -> str:
+        """This version or a later one; given none, the last sound one. Returns which it was."""
+        path, supervisor = self._settings.model, self._settings.supervisor
+        if supervisor:
+            version, contents = supervisor.model(version, path)
+        else:
+            version, contents = model_files.version_of(path), model_file.load(path)
+        self._models[version] = contents
+        return version
+
     def _open(self, version: str) -> Edition:
-        contents, journal = model_files.open_copy(self._settings, version), Journal(self._settings.store)
-        with contextlib.closing(journal):
-            edition = Edition(contents, version, journal)
+        self._journal.database.check_files()
+        with contextlib.closing(Journal(self._settings.store)) as journal:
+            edition = Edition(self._models[version], version, journal)
+        self._journal.database.check_files()
         warmed(edition.derived, fully=True)
         return edition
+
+    @property
+    def is_ready(self) -> bool:
+        """All replicas share PostgreSQL, so its failure must not take them all out of a load balancer."""
+        return not self._journal.is_local or (self.store_error is None and self.write_error is None)
 
     async def current(self) -> Edition:
         """With every entry that was committed before this call, unless the store is out of reach."""
@@ -64,21 +90,57 @@ class Live:
         await self._catch_up()
         return self.edition
 
-    async def _catch_up(self) -> None:
-        begun = self._checks
+    async def _catch_up(self, check_files: bool = False) -> None:
+        begun, was_up = self._checks, self.store_error is None
         async with self._turn:
+            if was_up and self.store_error is not None:  # one wait for a silent store is enough
+                return
             if self._checks != begun:  # a check that began after this call did has answered for it
                 return
             self._checks += 1
             try:
+                if check_files or not was_up:
+                    self._journal.database.check_files()
                 await self._read_on()
                 error = None
-            except (StoreError, TimeoutError) as failure:
+            except (PenchantError, TimeoutError) as failure:
                 error = str(failure) or f"The store {self._journal.name} does not answer."
         if (error is None) != (self.store_error is None):
             log.log(logging.ERROR if error else logging.INFO, error or "The store is back.")
         self.store_error = error
-        self._metrics.store_up.set(error is None)
+        self._metrics.set_store_up(error is None)
+
+    async def check(self) -> None:
+        """Bring `store_error` and `write_error` up to date, as far as that needs no network."""
+        if not self._journal.is_local:
+            return
+        try:
+            self._journal.database.check_files()
+        except StoreError:
+            await self._catch_up(check_files=True)
+            return
+        try:
+            self._journal.database.check_space()
+        except StoreError as error:
+            self._set_write_error(error)
+
+    def _set_write_error(self, error: BaseException | None) -> None:
+        if (error is None) != (self.write_error is None):
+            log.log(logging.ERROR if error else logging.INFO, error or "The store takes writes again.")
+        self.write_error = None if error is None else str(error)
+
+    def _try_writing(self) -> None:
+        self._journal.database.check_space(by_writing=True)
+        self._journal.append([])
+
+    async def _retry_writing(self) -> None:
+        """A worker that is not ready gets no writes, so it must find out by itself when they work again."""
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            if self.write_error is not None:
+                with contextlib.suppress(StoreError):
+                    await asyncio.get_running_loop().run_in_executor(self._writer, self._try_writing)
+                    self._set_write_error(None)
 
     async def _asked(self, question: Callable[..., Any], *arguments: Any) -> Any:
         answer = asyncio.get_running_loop().run_in_executor(self._watcher, question, *arguments)
@@ -125,7 +187,9 @@ class Live:
                 self._writer, self._journal.append, batches, self.edition.position.number
             )
             await asyncio.wait([commit])
-            if not (error := commit.exception()) and self.store_error:
+            if isinstance(error := commit.exception(), StoreError):
+                self._set_write_error(error)
+            if not error and self.store_error:
                 await self._catch_up()
             for place, (_, done) in enumerate(group):
                 if not done.done():
@@ -133,12 +197,14 @@ class Live:
         self._waiting = []
 
     async def watch(self) -> None:
+        await asyncio.gather(self._follow(), self._retry_writing())
+
+    async def _follow(self) -> None:
         """A new file is opened once it has stood still for a tick, so one half written is seldom met."""
-        last, parent = self._seen, multiprocessing.parent_process()
+        last = self._seen
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            if parent is not None and not parent.is_alive():
-                signal.raise_signal(signal.SIGTERM)
+            await self.check()
             await self._catch_up()
             version = model_files.version_of(self._settings.model)
             if version == last != self._seen and self.store_error is None:
@@ -147,12 +213,14 @@ class Live:
 
     async def _switch(self, version: str) -> None:
         try:
+            if version not in self._models:
+                version = await asyncio.to_thread(self._load, version)
             edition = await asyncio.to_thread(self._open, version)
         except StoreError:
             return
         except Exception as error:
             before, self.model_error = self.model_error, str(error) or repr(error)
-            may_pass = isinstance(error.__cause__, OSError)  # such as a full disk, so it is tried again
+            may_pass = isinstance(error, model_files.UnreadableError) or isinstance(error.__cause__, OSError)
             if may_pass and before == self.model_error:
                 return
             log.error("The old model goes on serving. %s", self.model_error)
@@ -163,8 +231,8 @@ class Live:
                 with contextlib.suppress(StoreError, TimeoutError):
                     await self._read_on()
             log.info("Serving the new model file, version %s.", version)
-        self._seen = version
-        self._metrics.model_loads.labels("failed" if self.model_error else "done").inc()
+        self._seen, self._models = version, {self.edition.version: self._models[self.edition.version]}
+        self._metrics.count_model_load("failed" if self.model_error else "done")
 
     def close(self) -> None:
         self._writer.shutdown()

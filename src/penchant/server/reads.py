@@ -77,19 +77,11 @@ def _culprit(request: Any, ask: Callable[[Any], Any]) -> str | None:
     return None
 
 
-def with_commas_split(edition: Edition, request: Any) -> None:
-    """In a query string, a,b is two ids or columns unless one has that very name."""
-    for name in ("only", "exclude", "history", "columns"):
-        if (values := getattr(request, name, None)) and any("," in value for value in values):
-            is_whole = (
-                [value in edition.derived.contents.items for value in values]
-                if name == "columns"
-                else edition.derived.item_ids.index(values) != UNKNOWN
-            )
-            parts = (
-                [value] if whole else value.split(",") for value, whole in zip(values, is_whole, strict=True)
-            )
-            setattr(request, name, [part for some in parts for part in some])
+def are_names(edition: Edition, field: str, values: list[str]) -> list[bool]:
+    """Whether each is the name of a column or the id of an item, whichever the field takes."""
+    if field == "columns":
+        return [value in edition.derived.contents.items for value in values]
+    return list(edition.derived.item_ids.index(values) != UNKNOWN)
 
 
 def _options(request: Any, subject: str) -> dict[str, Any]:

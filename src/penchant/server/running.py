@@ -1,10 +1,12 @@
 """Starting the workers, once all that could go wrong at the start has been checked."""
 
+import contextlib
 import multiprocessing
 import os
 import socket
-import tempfile
+import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,11 +20,14 @@ from penchant import progress
 from penchant.errors import PenchantError
 from penchant.journal import Journal
 from penchant.options import checked
-from penchant.server import model_files
 from penchant.server.monitoring import LOGGING
 from penchant.server.settings import Settings
+from penchant.server.supervisor import Supervisor
+from penchant.store import model_file
 
 _GRACE_SECONDS = 20
+_MAX_OPEN_FILES = 65_536
+_SPARE_FILES = 200
 
 
 def serve(
@@ -37,14 +42,18 @@ def serve(
     """Until a signal stops it. `options` are further `Settings`."""
     port = checked("port", port, Annotated[int, Meta(ge=1, le=65_535)])
     workers = checked("workers", workers, Annotated[int, Meta(ge=1, le=256)])
-    with tempfile.TemporaryDirectory(prefix="penchant-", ignore_cleanup_errors=True) as scratch:
-        store = store or str(model.with_name(f"{model.name.removesuffix('.penchant')}.events.db"))
-        settings = Settings(model, store, Path(scratch), host, **options)
-        address = _free_address(host, port)
-        model_files.open_copy(settings, model_files.version_of(model))
-        journal = Journal(store, create=True)
-        journal.close()
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
+    store = store or str(model.with_name(f"{model.name.removesuffix('.penchant')}.events.db"))
+    settings = Settings(model, store, host=host, **options)
+    address = _free_address(host, port)
+    with contextlib.ExitStack() as stack:
+        if sys.platform == "win32":  # which has one worker, and cannot pass descriptors on a socket
+            model_file.load(model)
+            journal = stack.enter_context(contextlib.closing(Journal(store, create=True)))
+        else:
+            supervisor = stack.enter_context(contextlib.closing(Supervisor(model, workers)))
+            journal = stack.enter_context(contextlib.closing(Journal(store, create=True)))
+            client = stack.enter_context(supervisor.listening(journal.database))
+            settings = replace(settings, supervisor=client)
         multiprocessing.set_start_method("spawn", force=True)  # Polars' threads do not survive a fork
         server = Granian(
             "penchant",
@@ -54,6 +63,7 @@ def serve(
             workers=workers,
             http=HTTPModes.http1,
             websockets=False,
+            backpressure=_connection_limit(),
             log_level=LogLevels.error,
             log_dictconfig=LOGGING,
             respawn_failed_workers=True,
@@ -64,6 +74,20 @@ def serve(
         if on_start:
             on_start(url)
         server.serve(target_loader=partial(_application, settings), wrap_loader=False)
+
+
+def _connection_limit() -> int:
+    """For each worker, as many as the system allows, so that stalled ones do not keep others out."""
+    if sys.platform == "win32":
+        return _MAX_OPEN_FILES
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
+    with contextlib.suppress(ValueError, OSError):  # macOS has a lower limit than it reports
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    files = min(wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    return max(files - _SPARE_FILES, files // 2)
 
 
 def _application(settings: Settings) -> Any:

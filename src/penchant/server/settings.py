@@ -1,10 +1,11 @@
 """What a server is started with."""
 
 import ipaddress
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from penchant.errors import PenchantError
+from penchant.server.supervisor import SupervisorClient
 
 _SHORTEST_KEY = 16
 
@@ -20,8 +21,9 @@ def is_loopback(host: str) -> bool:
 class Settings:
     model: Path
     store: str = field(repr=False)
-    scratch: Path
-    """A folder that the workers share for as long as the server runs."""
+    _: KW_ONLY
+    supervisor: SupervisorClient | None = None
+    """Without one, the worker is alone: it makes the store, and keeps the model and metrics to itself."""
     host: str = "127.0.0.1"
     read_key: str | None = field(default=None, repr=False)
     write_key: str | None = field(default=None, repr=False)

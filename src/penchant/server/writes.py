@@ -13,10 +13,9 @@ from penchant.data.histories import Scale
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.journaled import as_cell
 from penchant.data.roles import plain
-from penchant.data.times import parse_times
 from penchant.errors import PenchantError, quoted
 from penchant.journal import Entry
-from penchant.server import schemas
+from penchant.server import schemas, timestamps
 from penchant.server.edition import Edition
 from penchant.server.schemas import MOST_COLUMNS, FieldError
 
@@ -66,32 +65,17 @@ def _check_value(event: schemas.Event, scale: Scale | None, at: str) -> None:
 
 
 def _times(given: list[schemas.Event], now: int) -> dict[int, int]:
-    """By place. Numbers and text are each read as a file's column would be."""
-    times: dict[int, int] = {}
-    for kind in (str, float):
-        values = {
-            place: event.timestamp for place, event in enumerate(given) if isinstance(event.timestamp, kind)
-        }
-        if not values:
-            continue
-        parsed = _parsed(list(values.values())) or [(_parsed([one]) or [None])[0] for one in values.values()]
-        for (place, value), instant in zip(values.items(), parsed, strict=True):
-            if instant is None or instant > now + DAY:
-                raise FieldError(
-                    f"events[{place}].timestamp",
-                    f"{quoted(value)} is not a time up to now. Give ISO 8601, or seconds since 1970.",
-                )
-            times[place] = instant
+    """By place."""
+    values = {place: event.timestamp for place, event in enumerate(given) if event.timestamp is not None}
+    times, bad = timestamps.parse(values)
+    if bad is None:
+        bad = next((place for place, instant in times.items() if instant > now + DAY), None)
+    if bad is not None:
+        raise FieldError(
+            f"events[{bad}].timestamp",
+            f"{quoted(values[bad])} is not a time up to now. Give ISO 8601, or seconds since 1970.",
+        )
     return times
-
-
-def _parsed(values: list[Any]) -> list[int | None] | None:
-    try:
-        return parse_times(
-            pl.Series("timestamp", values), np.ones(len(values), bool), str
-        ).nanoseconds.to_list()
-    except PenchantError:
-        return None
 
 
 def items(edition: Edition, request: schemas.Items) -> list[Entry]:
@@ -101,6 +85,7 @@ def items(edition: Edition, request: schemas.Items) -> list[Entry]:
         column.drop_nulls().head(20) for column in table.get_columns()[1:] if column.dtype == pl.String
     )
     dated = {plain(one.name) for one in samples if len(one) and one.str.contains(r"^\d{4}-\d\d-\d\d").all()}
+    dates: dict[str, Any] = {}
     for place, row in enumerate(request.items):
         at = f"items[{place}]."
         try:
@@ -115,15 +100,22 @@ def items(edition: Edition, request: schemas.Items) -> list[Entry]:
                 raise FieldError(at + name, f"A column cannot be called {quoted(name)}.")
             if plain(name) not in types and len(types) >= MOST_COLUMNS:
                 raise FieldError(at + name, f"The item table may have up to {MOST_COLUMNS} columns.")
-            if plain(name) in dated and not (isinstance(value, str) and _parsed([value])):
-                raise FieldError(at + name, f"This column holds dates, and {quoted(value)} is none.")
+            if plain(name) in dated:
+                dates[at + name] = value
             try:
                 types.setdefault(plain(name), as_cell(value, types.get(plain(name))).dtype)
             except PenchantError as error:
                 raise FieldError(at + name, str(error)) from None
         text = _id(item, at + "item_id", edition.derived.item_ids)
         entries.append(Entry(0, "item", item_id=text, time=time.time_ns(), attributes=json.dumps(attributes)))
+    _check_dates(dates)
     return entries
+
+
+def _check_dates(by_field: dict[str, Any]) -> None:
+    not_text = next((field for field, value in by_field.items() if not isinstance(value, str)), None)
+    if bad := not_text or timestamps.parse(by_field)[1]:
+        raise FieldError(bad, f"This column holds dates, and {quoted(by_field[bad])} is none.")
 
 
 def forget(edition: Edition, request: schemas.OneUser) -> list[Entry]:

@@ -19,6 +19,7 @@ from penchant.files import PathLike
 from penchant.recommender import Recommender, load
 from penchant.spark.factors import Factors, as_arrow
 from penchant.spark.partitions import column, use_own_cores
+from penchant.store import model_file
 
 _USERS_PER_TASK = 500_000
 
@@ -82,4 +83,6 @@ def _shipped(recommender: Recommender, session: SparkSession) -> str:
 
 @functools.lru_cache(1)
 def _loaded(name: str) -> Recommender:
-    return load(SparkFiles.get(name))
+    """Nothing writes to Spark's own copy, so an executor's Python workers share its pages."""
+    with Path(path := SparkFiles.get(name)).open("rb") as copy:
+        return Recommender(model_file.load(path, mapped=copy))

@@ -1,16 +1,17 @@
-"""Named arrays and one JSON manifest in a safetensors file: checksummed, and read by mapping it."""
+"""Named arrays and one JSON manifest in a safetensors file, with a checksum."""
 
 import math
 import mmap
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from penchant import parallel
 from penchant.errors import PenchantError
 from penchant.files import PathLike, as_path, replacing
 
@@ -18,6 +19,7 @@ FORMAT_VERSION = 1
 
 _LENGTH_BYTES = 8
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
+_READ_BYTES = 2**24
 _DTYPES = {"BOOL": "?", "U8": "u1", "I32": "<i4", "I64": "<i8", "F32": "<f4", "F64": "<f8"}
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -72,19 +74,44 @@ def write(path: PathLike, manifest: str, arrays: Arrays) -> None:
             raise OSError(str(error)) from error
 
 
-def read(path: PathLike) -> tuple[str, Arrays]:
-    """The manifest, and read-only arrays that share the file's pages.
+def _copied(path: PathLike, file: BinaryIO) -> memoryview:
+    """On all threads, each with its own file position. NumPy asks for huge pages, which fill faster."""
+    status = os.fstat(file.fileno())
+    content = np.empty(status.st_size, np.uint8).data
 
-    The safetensors reader would copy every array into each process, so its header is read here.
+    def fill(start: int, stop: int) -> bool:
+        with as_path(path).open("rb") as again:
+            again.seek(start)
+            is_same = os.path.samestat(os.fstat(again.fileno()), status)
+            return is_same and again.readinto(content[start:stop]) == stop - start
+
+    if all(parallel.run(fill, parallel.spans(len(content), _READ_BYTES))):
+        return content.toreadonly()
+    file.seek(0)  # it was renamed over, or cut short, meanwhile
+    return content[: file.readinto(content)].toreadonly()  # type: ignore[attr-defined]
+
+
+def read(path: PathLike, mapped: BinaryIO | None = None) -> tuple[str, Arrays]:
+    """The manifest, and read-only arrays in this process's own memory, which no later write can change.
+
+    `mapped` is an open copy of the file that nothing will write to. Processes that map it share its pages.
+    The safetensors reader would copy every array into each of them, so its header is read here.
     """
     not_ours = PenchantError(f"{path} is not a Penchant model file. Make one with `penchant fit`.")
     try:
-        with as_path(path).open("rb") as file:
-            if (length := _header_length(file.read(_LENGTH_BYTES + 1))) is None:
-                raise not_ours
-            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if mapped is None:
+            with as_path(path).open("rb") as file:
+                if _header_length(file.read(_LENGTH_BYTES + 1)) is None:  # before reading all of it
+                    raise not_ours
+                pages = _copied(path, file)
+        elif os.fstat(mapped.fileno()).st_size:
+            pages = memoryview(mmap.mmap(mapped.fileno(), 0, access=mmap.ACCESS_READ))
+        else:
+            raise not_ours
     except OSError as error:
         raise PenchantError(f"Cannot open {path}: {error.strerror}.") from error
+    if (length := _header_length(bytes(pages[: _LENGTH_BYTES + 1]))) is None:
+        raise not_ours
     data_start = _LENGTH_BYTES + length
     try:
         header = msgspec.json.decode(pages[_LENGTH_BYTES:data_start], type=dict[str, Any])

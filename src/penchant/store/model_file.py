@@ -10,7 +10,7 @@ import functools
 import types
 import typing
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
@@ -87,8 +87,8 @@ def save(contents: Contents, path: PathLike) -> None:
     container.write(path, manifest, arrays)
 
 
-def load(path: PathLike) -> Contents:
-    manifest, arrays = container.read(path)
+def load(path: PathLike, mapped: BinaryIO | None = None) -> Contents:
+    manifest, arrays = container.read(path, mapped)
     try:
         contents: Contents = _rebuilt(Contents, msgspec.json.decode(manifest), arrays)
         sound = contents.is_sound()
