@@ -129,7 +129,7 @@ def test_a_bad_file_written_over_the_model_leaves_the_old_one_serving(client, mo
     assert client.get("/readyz").json()["model_file"] == "served"
 
 
-def test_the_commands_read_the_store(client, shop, model, store, tmp_path):
+def test_the_commands_read_the_store(client, shop, model, store, tmp_path, capsys):
     send(client, user_id="new", item_id="P001")
     shop["source"].write_csv(log := tmp_path / "orders.csv")
     for command in (["fit", log, "--model", "popular"], ["update", model], ["fit", "--model", "popular"]):
@@ -137,6 +137,7 @@ def test_the_commands_read_the_store(client, shop, model, store, tmp_path):
         assert pc.load(tmp_path / "next").history("new").height == 1
     assert cli.run(["inspect", str(log), "--store", store, "--format", "json"]) == 0
     assert cli.run(["update", str(model), "--store", store, "-o", store]) == 2
+    assert "is an input" in capsys.readouterr().err
 
 
 def test_a_store_that_is_missing_foreign_or_newer_is_refused(client, shop, store, model):
