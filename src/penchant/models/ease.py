@@ -21,7 +21,9 @@ from penchant.errors import PenchantError
 from penchant.kernels.sparse_products import add_upper_gram
 from penchant.models.evidence import RankingModel
 from penchant.models.given import Given
+from penchant.models.inversion import invert_upper
 from penchant.models.item_weights import ItemWeightsFit
+from penchant.models.outliers import without_outliers
 from penchant.models.space import Space, rounded
 from penchant.options import Count, NonNegative
 
@@ -57,17 +59,15 @@ class EASE(RankingModel):
     ] = 1_000
 
     def memory(self, histories: Histories) -> int:
-        count = int(np.count_nonzero(histories.likes.column_counts))
+        count = _matrix_size(histories)
         return 4 * count**2 + 16 * count * min(self.neighbors or count, count)
 
     def operations(self, histories: Histories) -> float:
-        return (
-            float(np.count_nonzero(histories.likes.column_counts)) ** 3 / 64
-        )  # dense algebra is that much faster
+        return float(_matrix_size(histories)) ** 3 / 64  # dense algebra is that much faster
 
     def varied(self, space: Space) -> dict[str, Any]:
         options = super().varied(space)
-        likes = replace(self, **options).evidence(space.histories).likes(space.histories)
+        likes = without_outliers(replace(self, **options).evidence(space.histories).likes(space.histories))
         usual = _default_strength(likes, likes.with_values(likes.values**2).column_sums())
         return options | {
             "regularization": rounded(usual * space.scale("regularization", 0.1, 5)),
@@ -77,7 +77,7 @@ class EASE(RankingModel):
 
     def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
         evidence = self.evidence(histories)
-        likes = evidence.likes(histories)
+        likes = without_outliers(evidence.likes(histories))
         used = np.flatnonzero(likes.column_counts).astype(np.int32)
         counts = np.zeros(likes.n_columns, np.int64)
         if not len(used):
@@ -116,8 +116,6 @@ class EASE(RankingModel):
 
     def _inverse(self, likes: SparseRows, gram: NDArray[np.float32]) -> NDArray[np.float32]:
         """The upper triangle of P, computed in the Gram matrix's own memory."""
-        from scipy.linalg import lapack
-
         popularity = gram.diagonal().astype(np.float64)
         strength = (
             _default_strength(likes, popularity) if self.regularization is None else self.regularization
@@ -126,11 +124,15 @@ class EASE(RankingModel):
             strength + self.popularity_penalty * popularity, _LEAST_PENALTY * popularity.clip(1e-6)
         )
         np.fill_diagonal(gram, popularity + np.minimum(penalties, 1e7 * popularity.max()))
-        # The transpose is in Fortran's order, so LAPACK works in place.
-        factor, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True, clean=False)
-        if failed:
-            raise PenchantError("The ease model's matrix cannot be inverted. Raise regularization.")
-        return lapack.spotri(factor, lower=True, overwrite_c=True)[0].T
+        try:
+            invert_upper(gram, "Inverting")
+        except np.linalg.LinAlgError:
+            raise PenchantError("The ease model's matrix cannot be inverted. Raise regularization.") from None
+        return gram
+
+
+def _matrix_size(histories: Histories) -> int:
+    return int(np.count_nonzero(without_outliers(histories.likes).column_counts))
 
 
 def _default_strength(likes: SparseRows, popularity: NDArray[np.float64]) -> float:

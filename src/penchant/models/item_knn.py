@@ -21,6 +21,7 @@ from penchant.models.base import Predictions, Queries
 from penchant.models.bias import BiasFit
 from penchant.models.given import Change, Given
 from penchant.models.item_weights import ItemWeightsFit
+from penchant.models.outliers import without_outliers
 from penchant.models.similarity import NeighbourModel, mean_residuals, residuals_of
 from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts
@@ -50,6 +51,7 @@ class ItemKNN(NeighbourModel):
             by_user = residuals_of(histories.events, biases.users.offsets, biases.items.offsets)
         else:
             by_user = evidence.likes(histories)
+        by_user = without_outliers(by_user)
         plain = by_user.transposed()
         measure = self.measure(plain)
         by_item = measure.weighted(plain, by_user.row_counts)

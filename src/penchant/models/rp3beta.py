@@ -18,6 +18,7 @@ from penchant.data.sparse import SparseRows
 from penchant.models.evidence import RankingModel
 from penchant.models.given import Given
 from penchant.models.item_weights import ItemWeightsFit, Neighbors
+from penchant.models.outliers import without_outliers
 from penchant.models.space import Space
 from penchant.models.sparse_scores import SparseProducts
 
@@ -46,7 +47,7 @@ class RP3Beta(RankingModel):
 
     def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
         evidence = self.evidence(histories)
-        by_user = evidence.likes(histories)
+        by_user = without_outliers(evidence.likes(histories))
         by_item, each = by_user.transposed(), np.arange(by_user.n_columns, dtype=np.int32)
         # A user's total is folded into the first step, so that the second stays all 1s on plain events.
         first = self._powered(by_item).scaled(columns=_safe(by_user.row_sums()) ** -self.alpha)

@@ -21,6 +21,7 @@ from penchant.models.base import Fitted, Predictions, Queries
 from penchant.models.bias import BiasFit
 from penchant.models.evidence import Evidence
 from penchant.models.given import Change, Given
+from penchant.models.outliers import outliers, without_outliers
 from penchant.models.shares import Explanation, Listed, Shares
 from penchant.models.similarity import Measure, NeighbourModel, mean_residuals, residuals_of
 from penchant.models.sparse_scores import SparseProducts
@@ -38,7 +39,8 @@ class UserKNN(NeighbourModel):
         return 20 * histories.n_users * min(self.neighbors, histories.n_users)
 
     def operations(self, histories: Histories) -> float:
-        return float(np.square(histories.events.column_counts, dtype=float).sum()) + histories.n_users**2 / 16
+        counts = histories.events.column_counts
+        return float(np.square(counts[~outliers(counts)], dtype=float).sum()) + histories.n_users**2 / 16
 
     def fit(self, histories: Histories, given: Given) -> "UserNeighboursFit":
         evidence = self.evidence(histories)
@@ -94,9 +96,19 @@ class UserNeighboursFit(Fitted):
     def _compared(self) -> tuple[SparseRows, NDArray[np.float64]]:
         """The users as they are compared, by item, and their sizes."""
         if self.residuals and self.measure.kind == "pearson":
-            return self.residuals, np.ones(len(self.likes))
-        rows = self.measure.weighted(self.likes, self.likes.column_counts)
+            return without_outliers(self.residuals), np.ones(len(self.likes))
+        rows = self._weighted(self.likes)
         return rows.transposed(), self.measure.sizes(rows)
+
+    @functools.cached_property
+    def _outliers(self) -> NDArray[np.bool_] | None:
+        """Items with so many users that they are not compared on, if there are any."""
+        left_out = outliers(self.likes.column_counts)
+        return left_out if left_out.any() else None
+
+    def _weighted(self, likes: SparseRows) -> SparseRows:
+        compared = likes if self._outliers is None else likes.where(~self._outliers[likes.columns])
+        return self.measure.weighted(compared, self.likes.column_counts)
 
     @functools.cached_property
     def _compared_by_user(self) -> SparseRows:
@@ -107,7 +119,7 @@ class UserNeighboursFit(Fitted):
         if self.biases and self.measure.kind == "pearson":
             offsets = self.biases.fold_in(histories).offsets
             return residuals_of(histories.events, offsets, self.biases.items.offsets)
-        return self.measure.weighted(self.evidence.likes(histories), self.likes.column_counts)
+        return self._weighted(self.evidence.likes(histories))
 
     def score(self, queries: Queries) -> SparseProducts:
         if queries.stored:
