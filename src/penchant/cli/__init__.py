@@ -1,7 +1,6 @@
 """The command line. A command parses and prints, and imports the engine only when it runs."""
 
 import gc
-import os
 import signal
 import sys
 import threading
@@ -13,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import penchant
 from penchant import progress
+from penchant.cli import streams
 from penchant.errors import PenchantError, PenchantWarning
 from penchant.terminal import Terminal
 
@@ -75,11 +75,11 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     gc.set_threshold(200_000)  # the libraries make many objects as they load, and no garbage
+    streams.guard()
     interrupted = _watch_for_ctrl_c()
     try:
         status = run(sys.argv[1:])
-    except BrokenPipeError:  # as in `penchant recommend --all | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except streams.ReaderLeftError:
         status = _READER_LEFT
     except BaseException as error:
         if not (interrupted.is_set() or isinstance(error, KeyboardInterrupt)):

@@ -1,6 +1,5 @@
 """Where a command's result goes: a table on a terminal, text on a pipe, or a file."""
 
-import errno
 import math
 import sys
 from collections.abc import Iterable
@@ -65,7 +64,8 @@ class Output:
                 return
             kind = self.format or ("table" if sys.stdout.isatty() else "csv")
             if kind != "table":
-                _write_out(source, kind)
+                writing.write_text(source, kind, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
                 return
             first = next(source)
         print_table(first.head(_MOST_TABLE_ROWS).drop("because", strict=False))  # the reason says it in words
@@ -73,20 +73,6 @@ class Output:
             progress.note(
                 f"These are the first {_MOST_TABLE_ROWS:,} rows. Get all with -o FILE or --format csv."
             )
-
-
-def _write_out(batches: "Iterable[pl.DataFrame]", kind: Any) -> None:
-    from penchant.data.writing import write_text
-
-    try:
-        write_text(batches, kind, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        if error.errno == errno.EINVAL:  # a closed pipe, on Windows
-            raise BrokenPipeError from error
-        raise PenchantError(f"Cannot write the output: {error.strerror}.") from error
 
 
 def print_json(value: Any) -> None:
