@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import penchant as pc
-from tests.logs import described, fitted, hit_rate, lists_of, random_log, rmse, rows
+from tests.logs import described, fitted, hit_rate, random_log, rmse, rows
 
 
 def changed(model, **options):
@@ -103,10 +103,10 @@ def test_two_clean_clusters_are_recovered(personal_model, size):
 
     pairs = [(user, item) for user in range(2 * size) for item in range(2 * size) if (user + item) % 3]
     rec = fitted(rows([(*pair, 5 if same_side(*pair) else 1) for pair in pairs], "rating"), personal_model)
-    for user, items in lists_of(rec.recommend(k=2)).items():
-        assert all(same_side(user, item) for item in items)
-    assert all(item < size for item in rec.recommend(history={0: 5, 1: 5, size: 1}, k=2)["item_id"])
-    assert all(item < size for item in rec.similar(0, k=1)["item_id"])
+    lists = rec.recommend(k=2).select("user_id", "item_id")
+    assert [same_side(*pair) for pair in lists.iter_rows()] == [True] * 4 * size
+    assert (rec.recommend(history={0: 5, 1: 5, size: 1}, k=2)["item_id"] < size).to_list() == [True, True]
+    assert rec.similar(0, k=1)["item_id"].item() < size
 
 
 def test_blank_and_infinite_ratings_never_reach_a_score(model):
@@ -115,6 +115,48 @@ def test_blank_and_infinite_ratings_never_reach_a_score(model):
     data = pc.read(pl.concat([log, spoilt]), items=described(log).items)
     assert data.account.dropped == {"a blank or infinite rating": 3}
     assert_frame_equal(pc.fit(data, model).recommend(), pc.fit(described(log), model).recommend())
+
+
+@pytest.mark.parametrize("column", ["rating", "weight"])
+def test_values_beyond_the_limit_are_dropped_or_refused(column):
+    log = random_log().drop("timestamp").rename({"rating": column})
+    huge = rows([(101, 529, 3e38), (102, 529, -2e15)], column)
+    data = pc.read(pl.concat([log, huge]))
+    assert data.account.dropped == {f"a {column} beyond ±1e+15": 2}
+    rec = pc.fit(data, "ials")
+    assert_frame_equal(rec.recommend(), pc.fit(log, "ials").recommend())
+    with pytest.warns(pc.PenchantWarning, match=f"a {column} beyond"):
+        assert_frame_equal(rec.update(huge).recommend(), rec.recommend())
+    with pytest.raises(pc.PenchantError, match=f"no usable rows: a {column} beyond"):
+        pc.fit(huge, "ials")
+    with pytest.raises(pc.PenchantError, match=r"the value 3e\+38. Give a number within"):
+        rec.recommend(history={500: 3e38})
+
+
+EXTREMES = {"huge": [1e15, 5e14], "tiny": [1e-44, 3e-44], "both": [1e-44, 1e-44, 1e-44, 1e15]}
+
+
+def assert_finite_on_extremes(model, column, values):
+    log = random_log().drop("rating")
+    log = pl.concat([log, log.head(30)])  # pairs whose weights add up
+    log = log.with_columns(pl.Series(column, np.resize(values, log.height)))
+    rec, later = fitted(log, model), log.tail(6).with_columns(pl.col("item_id", "timestamp") + 5_000)
+    assert_finite(rec)
+    assert_finite(rec.update(later))
+    assert rec.recommend(history={500: values[0], 501: values[-1]}, explain=True)["score"].is_finite().all()
+
+
+@pytest.mark.parametrize("values", EXTREMES.values(), ids=EXTREMES)
+@pytest.mark.parametrize(("weighting", "half_life"), [("linear", None), ("linear", "1h"), ("log", None)])
+def test_extreme_weights(event_model, weighting, half_life, values):
+    assert_finite_on_extremes(
+        changed(event_model, weighting=weighting, half_life=half_life), "weight", values
+    )
+
+
+@pytest.mark.parametrize("values", [*EXTREMES.values(), [-1e15, -5e14]], ids=[*EXTREMES, "negative"])
+def test_extreme_ratings(model, values):
+    assert_finite_on_extremes(model, "rating", values)
 
 
 def test_more_than_2_to_the_31_cells(model):

@@ -16,6 +16,7 @@ from penchant.data.fetching import fetch
 from penchant.data.guarding import unguarded
 from penchant.data.ids import PLAIN_NUMBER, Ids
 from penchant.data.layout import is_header, is_total
+from penchant.data.limits import MAX_VALUE
 from penchant.data.log import Log, kept_of
 from penchant.data.numbers import MISSING, parse_numbers, shown_mark
 from penchant.data.read_options import Detected, ReadOptions
@@ -133,7 +134,9 @@ def _read_feedback(
         sieve.account = sieve.account.noting("The rating column is empty, and was not used.")
         del numbers["rating"]
     for role in list(numbers)[:1]:
-        sieve.drop(f"a blank or infinite {role}", ~np.isfinite(numbers[role]))
+        if not (in_range := (numbers[role] >= -MAX_VALUE) & (numbers[role] <= MAX_VALUE)).all():
+            sieve.drop(f"a blank or infinite {role}", ~np.isfinite(numbers[role]))
+            sieve.drop(f"a {role} beyond ±{MAX_VALUE:g}", ~in_range & sieve.kept)
     if "rating" in numbers and sieve.kept.any():
         _drop_slips(numbers["rating"], sieve)
     return numbers

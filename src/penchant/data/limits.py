@@ -11,6 +11,8 @@ LARGEST_UNPACKED = 32 << 30
 # Logs pack to between a third and a thirtieth of their size.
 HIGHEST_PACKING = 200
 ANY_PACKING_UP_TO = 128 << 20
+# Of a rating or a weight, so that models can square it in float32.
+MAX_VALUE = 1e15
 
 Content = bytes | mmap.mmap
 

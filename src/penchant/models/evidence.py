@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from penchant.data.durations import nanoseconds
 from penchant.data.histories import Histories
+from penchant.data.limits import MAX_VALUE
 from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Model, Queries
@@ -28,6 +29,7 @@ Weighting = Annotated[
 
 _MOST_HALVINGS = 30  # so that products of ancient events still outweigh none, in float32
 _TAME_WEIGHT = 10
+_MIN_WEIGHT = 1 / MAX_VALUE
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Evidence:
     weighting: str
     median: float
     recency: Recency | None
+    clips: bool = False
+    """Whether some weights are too small or too large to square, or to divide by, in float32."""
 
     @classmethod
     def of(cls, histories: Histories, weighting: str, half_life: str | float | None) -> "Evidence":
@@ -69,7 +73,9 @@ class Evidence:
         if weighting == "auto":
             weighting = "log" if heaviest > _TAME_WEIGHT else "linear"
         median = np.median(weights) if weighting == "log" and lightest < heaviest else heaviest
-        return cls(weighting, float(median), Recency.of(histories, half_life))
+        is_extreme = lightest < _MIN_WEIGHT * 2**_MOST_HALVINGS or heaviest > MAX_VALUE
+        clips = bool(is_extreme and weighting in ("linear", "log"))
+        return cls(weighting, max(float(median), _MIN_WEIGHT), Recency.of(histories, half_life), clips)
 
     def likes(self, histories: Histories) -> SparseRows:
         """The liked pairs. "binary" counts a pair's latest like, and "events" each like as 1."""
@@ -84,6 +90,8 @@ class Evidence:
             likes = merged.where(merged.values > 0)
         elif self.weighting == "binary":
             return likes if likes.is_binary else likes.as_ones()
+        if self.clips:
+            likes = likes.with_values(likes.values.clip(_MIN_WEIGHT, MAX_VALUE))
         if self.weighting != "log" or (likes.is_binary and self.median == 1):
             return likes
         return likes.with_values(np.log1p(likes.values / np.float32(self.median)) / np.float32(np.log(2)))

@@ -95,4 +95,4 @@ def by_likeness(likes: SparseRows, directions: Matrix, listed: Listed, totals: M
     sides = padded_zeros(directions.shape[1], listed.shape[1])
     kernels.through_products(likes.row_start, likes.columns, directions, listed, shares.amounts, sides)
     shares.amounts[:] = (np.square(shares.amounts.clip(0)) + np.float32(1e-6)) * likes.values[:, None]
-    return shares.scaled(totals / shares.totals(listed.shape[1]).clip(1e-30))
+    return shares.scaled(totals / shares.totals(listed.shape[1]).clip(1e-20))

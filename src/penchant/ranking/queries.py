@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from penchant.data.features import Encoder
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
+from penchant.data.limits import MAX_VALUE
 from penchant.data.roles import plain
 from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Queries
 from penchant.ranking.rules import find_and_report
-
-_LARGEST_VALUE = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +73,10 @@ def _values(history: History, count: int, stored: Histories) -> NDArray[np.float
     if not isinstance(history, Mapping):
         return np.full(count, stored.scale.high if stored.scale else stored.typical_weight, np.float32)
     for item, value in history.items():
-        if not (isinstance(value, numbers.Real) and abs(float(value)) <= _LARGEST_VALUE):
+        if not (isinstance(value, numbers.Real) and abs(float(value)) <= MAX_VALUE):
             raise PenchantError(
                 f"The history gives item {quoted(item)} the value {quoted(value)}. "
-                f"Give a number within ±{_LARGEST_VALUE:g}."
+                f"Give a number within ±{MAX_VALUE:g}."
             )
     return np.array(list(history.values()), np.float32)
 
