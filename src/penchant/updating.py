@@ -7,7 +7,7 @@ import polars as pl
 
 from penchant.data.attributes import picked
 from penchant.data.dataset import Dataset
-from penchant.data.features import features_of
+from penchant.data.features import features_of, require_same_widths
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.log import Log
@@ -35,6 +35,9 @@ def updated(old: Contents, data: Dataset) -> Contents:
     users, user_places = merged(old.users, data.users, new_users)
     # An attribute in the new rows describes a new item; a known one keeps what the whole log said.
     items, item_places = merged(old.items, data.catalogue.table, data.log.item_ids, fill_from=data.items)
+    require_same_widths(old.items, items, old.item_kinds)
+    if old.user_encoder:
+        require_same_widths(old.users, users, {each.name: each.kind for each in old.user_encoder.columns})
     user_growth, item_growth = Growth(user_places, users.height), Growth(item_places, items.height)
     user_ids, item_ids = Ids(users["user_id"]), Ids(items["item_id"])
     log = data.log.with_ids(user_ids, item_ids)

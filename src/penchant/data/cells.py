@@ -82,9 +82,19 @@ def _separated_lists(text: pl.Series) -> pl.Series:
     for mark in "|;," if plural else "|":
         if text.str.contains(mark, literal=True).any():
             lists = split(text, mark)
+            if not plural and (vectors := _vectors(lists)) is not None:
+                return vectors
             if plural or lists.explode().str.len_chars().mean() <= 30:  # type: ignore[operator]
                 return lists
     return text
+
+
+def _vectors(lists: pl.Series) -> pl.Series | None:
+    """`0.1|0.2`, as `write` puts a vector in a cell: decimal numbers, and as many in each row."""
+    if lists.list.len().drop_nulls().n_unique() != 1:
+        return None
+    is_decimal = lists.drop_nulls().explode().str.contains(r"^-?\d+(\.\d+|(\.\d+)?e[-+]?\d+)$")
+    return lists.cast(pl.List(pl.Float64)) if is_decimal.all() else None
 
 
 def split(text: pl.Series, mark: str) -> pl.Series:

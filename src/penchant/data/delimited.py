@@ -76,7 +76,7 @@ def _sniff(sample: str, hints: Hints) -> tuple[str, Layout, int]:
         starts = [before for before, _ in records] + [len(text.splitlines())]
         is_table = len(layout.columns) > 1 and (share >= 0.5 or layout.known_names > 1)
         return (
-            (is_table, layout.known_names > 1, round(share, 1), width),
+            (is_table, layout.known_names > 1, round(share, 1), layout.known_names > 0, width),
             separator,
             layout,
             starts[layout.first_row],
@@ -85,7 +85,7 @@ def _sniff(sample: str, hints: Hints) -> tuple[str, Layout, int]:
     best = max(map(attempt, _SEPARATORS), key=lambda attempt: attempt[0])
     if not best[0][0]:  # spaces are inside many cells, so they separate only if nothing else does
         spaced = attempt(" ")
-        best = spaced if spaced[0][0] and spaced[0][2] >= 0.8 else best if best[0][3] > 1 else attempt(",")
+        best = spaced if spaced[0][0] and spaced[0][2] >= 0.8 else best if best[0][-1] > 1 else attempt(",")
     return best[1:]
 
 

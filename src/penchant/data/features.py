@@ -25,6 +25,7 @@ from penchant.errors import PenchantError, quoted
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Chinese and Japanese put no spaces between words
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(f"[{_UNSPACED}]+|[^\\s{_UNSPACED}!-/:-@\\[-`{{-~\u2000-\u206f\u3000-\u303f]+")
+_VECTOR_ENTRY = re.compile(r"[^\s,|\[\]]+")
 _MOST_TERMS = 50_000
 _FEW_ROWS = 2_000  # in a larger table, a term that only one row has is dropped
 _QUANTILES = 8
@@ -68,18 +69,46 @@ def _cells(column: pl.Series, kind: Kind) -> list[Any]:
 
 def _numbers(cells: Sequence[Any], name: str, width: int | None = None) -> NDArray[np.float64]:
     """The cells as numbers, or as vectors of `width`, with NaN for blanks."""
-    blank = np.nan if width is None else [np.nan] * width
-    try:
-        numbers = np.array(
-            [blank if cell is None or (width and not len(cell)) else cell for cell in cells], float
-        )
-        numbers = numbers.reshape((len(cells),) if width is None else (len(cells), width))
-    except (TypeError, ValueError):
+    if (numbers := _as_numbers(cells, width)) is None:
+        wrong = next(cell for cell in cells if _as_numbers([cell], width) is None)
         wanted = "a number" if width is None else f"{width} numbers"
-        raise PenchantError(
-            f"Each {name} has to be {wanted}, and one of {quoted(list(cells[:3]))} is not."
-        ) from None
+        raise PenchantError(f"Each {name} has to be {wanted}, and {quoted(wrong)} is not.")
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _as_numbers(cells: Sequence[Any], width: int | None) -> NDArray[np.float64] | None:
+    shape = (len(cells),) if width is None else (len(cells), width)
+    try:
+        numbers = np.array(cells if width is None else [_vector(cell, width) for cell in cells], float)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return numbers.reshape(shape) if numbers.shape == shape or not cells else None
+
+
+def _vector(cell: Any, width: int) -> Any:
+    """The command line and query strings give a vector as text, such as `[0.1, 0.2]` or `0.1|0.2`."""
+    if isinstance(cell, str):
+        cell = _VECTOR_ENTRY.findall(cell)
+    return [np.nan] * width if cell is None or not len(cell) else cell
+
+
+def _usual_width(column: pl.Series) -> int:
+    if isinstance(column.dtype, pl.Array):
+        return column.dtype.size
+    return int(np.bincount(_lengths(column), minlength=2)[1:].argmax()) + 1
+
+
+def _lengths(column: pl.Series) -> NDArray[np.int64]:
+    return np.nan_to_num(column.list.len().to_numpy()).astype(np.int64)
+
+
+def require_same_widths(old: pl.DataFrame, new: pl.DataFrame, kinds: Mapping[str, Kind]) -> None:
+    """Refuse a changed table whose embeddings could not be encoded, even if no model reads them yet."""
+    for name, kind in kinds.items():
+        if kind == "embedding" and new is not old and new[name].dtype == pl.List:
+            width, lengths = _usual_width(old[name]), _lengths(new[name])
+            for row in np.flatnonzero((lengths != width) & (lengths > 0))[:1]:
+                _numbers(new[name].slice(int(row), 1).to_list(), name, width)
 
 
 def _from_dense(values: NDArray[np.floating]) -> SparseRows:
@@ -102,7 +131,7 @@ class ColumnEncoder:
         cells, centre, knots = _cells(column, kind), np.zeros(0), np.zeros(0)
         counts: list[tuple[str, int]] = []
         if kind in ("number", "embedding"):
-            width = None if kind == "number" else max((len(cell) for cell in cells if cell), default=1)
+            width = None if kind == "number" else _usual_width(column)
             numbers = _numbers(cells, column.name, width).reshape(len(cells), -1)
             numbers = numbers[~np.isnan(numbers).any(axis=1)]
             centre = numbers.sum(axis=0) / max(len(numbers), 1)
@@ -153,11 +182,11 @@ class ColumnEncoder:
             )
         if self.kind == "embedding":
             vectors = _numbers(cells, self.name, len(self.centre))
-            return (
-                _from_dense(np.nan_to_num(vectors)).unit_rows()
-                if weighted
-                else _from_dense(np.where(np.isnan(vectors), self.centre, vectors))
-            )
+            if not weighted:
+                return _from_dense(np.where(np.isnan(vectors), self.centre, vectors))
+            vectors[np.isnan(vectors)] = 0
+            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))  # in float32 it could overflow
+            return _from_dense(vectors / np.where(lengths > 0, lengths, 1)[:, None])
         rows, width = _terms_of_each(cells, self.kind), len(self._position)
         found = map(self._position.get, itertools.chain.from_iterable(rows), itertools.repeat(-1))
         columns = np.fromiter(found, np.int64)
