@@ -12,6 +12,7 @@ Names load on first use, so that the command line starts without Numba and Polar
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from penchant import forking  # noqa: F401  (it notes this process now, before any fork)
 from penchant.errors import PenchantError, PenchantWarning
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from penchant.data.attributes import aligned
 from penchant.data.dataset import Dataset
 from penchant.data.features import Encoder, Features, features_of
 from penchant.data.ids import Ids
-from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError, byte_size
 from penchant.models.base import Model
 from penchant.models.given import Given, Shared
@@ -106,7 +105,6 @@ class Prepared:
         if encoder and data.users is not None:  # a user who is only in the table is known by their attributes
             everyone, log = Ids(data.users["user_id"]), data.log
             if (log.user_ids.index(everyone.values) < 0).any():
-                require_polars_threads()
                 data = replace(data, log=log.with_ids(log.user_ids.joined(everyone), log.item_ids))
         return cls(data, seed, encoder, shared)
 

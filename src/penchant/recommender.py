@@ -289,7 +289,8 @@ class Recommender:
         content = None if len(likes.values) else self._derived.content
         by_item = content.features if content else likes.as_ones().transposed()
         lists = starters(by_item, list_length(k, self._item_ids), allowed)
-        return self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns).drop("user_id")
+        frame = self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns)
+        return pl.DataFrame(frame.get_columns()[1:])  # `drop` needs Polars' threads, which a fork loses
 
     @public
     def audience(

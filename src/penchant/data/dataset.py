@@ -18,6 +18,7 @@ from penchant.data.normalizing import Normalizer
 from penchant.data.profile import profile_of
 from penchant.data.sparse import count_each
 from penchant.data.summary import Summary
+from penchant.data.table import require_polars_threads
 from penchant.data.times import as_datetimes
 
 if TYPE_CHECKING:
@@ -91,6 +92,7 @@ class Dataset:
 
     def take(self, rows: NDArray[np.bool_]) -> "Dataset":
         """The marked rows, as if they alone had been read with the same item and user tables."""
+        require_polars_threads()
         catalogue = self.catalogue.keep(rows)
         log, items = catalogue.applied(self.log.keep(rows).compacted())
         return replace(self, log=log, items=items, catalogue=catalogue)

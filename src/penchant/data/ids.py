@@ -16,7 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.series import gathered
-from penchant.data.table import has_polars_threads
+from penchant.data.table import has_polars_threads, require_polars_threads
 from penchant.errors import PenchantError, quoted
 
 IdList = int | str | Iterable[Any]
@@ -166,6 +166,7 @@ class Ids:
         """The ids of both. If either holds text, so does the result."""
         if not len(self) or not len(other):
             return self if len(self) else other
+        require_polars_threads()
         kind = pl.Int64 if self.numeric and other.numeric else pl.String
         return Ids(pl.concat([self.values.cast(kind), other.values.cast(kind)]).unique().sort())
 

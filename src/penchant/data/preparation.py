@@ -11,6 +11,7 @@ from penchant.data.dataset import Dataset
 from penchant.data.normalizing import Normalization, Normalizer
 from penchant.data.reading import as_dataset
 from penchant.data.sparse import count_each
+from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError
 from penchant.options import Count, checked, public
 
@@ -33,6 +34,7 @@ def prepare(
         normalize: "mean" takes each user's mean off, and "minmax" maps the scale to 0 to 1. The result's
             `normalizer` is what was learnt; give it here to treat other data the same way.
     """
+    require_polars_threads()
     data = as_dataset(data)
     min_user, min_item = checked("min_user", min_user, Count), checked("min_item", min_item, Count)
     if min_user > 1 or min_item > 1:

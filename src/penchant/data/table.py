@@ -13,12 +13,12 @@ from typing import Literal
 import polars as pl
 
 from penchant.errors import PenchantError, listed
+from penchant.forking import is_forked
 
 OVERFLOW = "\0overflow"
 """A hidden last column of text tables. It catches rows with too many cells, which Polars would cut."""
 
 _HEAD_ROWS = 1_000
-_IMPORTED_IN = os.getpid()
 
 
 @functools.cache
@@ -31,15 +31,15 @@ def _polars_answers(_process: int) -> bool:
 
 def has_polars_threads() -> bool:
     """A child that was forked after Polars started its threads has none."""
-    return os.getpid() == _IMPORTED_IN or _polars_answers(os.getpid())
+    return not is_forked() or _polars_answers(os.getpid())
 
 
 def require_polars_threads() -> None:
     """Refuse, rather than hang."""
     if not has_polars_threads():
         raise PenchantError(
-            "Tables cannot be read or written in this process: it was forked after Polars started its "
-            "threads. Do that before forking, or start workers with the 'spawn' method."
+            "Tables cannot be read, changed or written in this process: it was forked after Polars started "
+            "its threads. Do that before forking, or start workers with the 'spawn' method."
         )
 
 

@@ -16,6 +16,7 @@ from penchant.data.dataset import Dataset
 from penchant.data.histories import Scale
 from penchant.data.ids import Ids
 from penchant.data.sparse import SparseRows
+from penchant.data.table import require_polars_threads
 from penchant.errors import counted
 from penchant.evaluation.formulas import Listed
 from penchant.evaluation.list_tables import ListTable
@@ -48,6 +49,7 @@ class Truth:
     def of(
         cls, test: Dataset, training: Training | None, repeats: Repeats, liked: float | None, graded: bool
     ) -> "Truth":
+        require_polars_threads()
         scale = test.scale
         if scale is not None:
             trained = training and training.histories.scale

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from penchant import extras, parallel
 from penchant.data.sparse import SparseRows
+from penchant.forking import is_forked
 from penchant.kernels.top_k import PANEL
 from penchant.models.given import Growth
 from penchant.models.shapes import Products, Vectors
@@ -41,12 +42,18 @@ _QUERIES_PER_CHUNK = 256
 
 
 @functools.cache
-def _faiss() -> Any:
+def _import_faiss() -> Any:
     extras.require("ann")
     import faiss
 
-    if "PENCHANT_THREADS" in os.environ:
-        faiss.omp_set_num_threads(parallel.thread_count())
+    return faiss
+
+
+def _faiss() -> Any:
+    """OpenMP keeps a thread count for each calling thread. A forked child would wait for its lost threads."""
+    faiss = _import_faiss()
+    if is_forked() or "PENCHANT_THREADS" in os.environ:
+        faiss.omp_set_num_threads(1 if is_forked() else parallel.thread_count())
     return faiss
 
 

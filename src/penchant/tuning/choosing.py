@@ -10,6 +10,7 @@ import numpy as np
 
 from penchant import progress
 from penchant.data.dataset import Dataset
+from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError, listed
 from penchant.fitting import Prepared, is_suited
 from penchant.models import REGISTRY, Blend, Model, Popular, as_model
@@ -44,6 +45,9 @@ class Choice:
     _tried: list[tuple[Trial, Target]] = field(default_factory=list)
     _said: list[str] = field(default_factory=list)
     _stopped: bool = False
+
+    def __post_init__(self) -> None:
+        require_polars_threads()  # or a split that fails for lack of them would pass for too little data
 
     def of_all(self) -> Recommender:
         """Of every model that suits the data."""
