@@ -17,7 +17,7 @@ import penchant as pc
 from penchant.data.durations import nanoseconds
 from penchant.data.times import parse_times
 from penchant.store import container
-from tests.logs import described, random_log
+from tests.logs import described, lists_of, random_log
 
 EXAMPLES = int(os.environ.get("PENCHANT_FUZZ_EXAMPLES", "0"))
 fuzzing = settings(
@@ -106,7 +106,13 @@ def shop():
 @given(CONDITIONS)
 def test_conditions(shop, text):
     with contextlib.suppress(pc.PenchantError):
-        assert shop.recommend("nobody", where=text).height <= 10
+        kept, whole = shop.recommend("nobody", k=30, where=text), shop.recommend("nobody", k=30)
+        assert kept.drop("rank").equals(
+            whole.filter(pl.col("item_id").is_in(kept["item_id"].implode())).drop("rank")
+        )
+        if "item" not in text:  # items that differ only in their ids pass or fail together
+            prices = {item % 7 for item in kept["item_id"]}
+            assert set(kept["item_id"]) == {item for item in range(500, 530) if item % 7 in prices}
 
 
 @fuzzing
@@ -163,6 +169,23 @@ def test_a_model_files_header(saved, data):
 @given(st.data())
 def test_a_manifest_with_a_good_checksum(saved, data):
     (manifest, arrays), changed = container.read(saved), saved.with_name("changed")
-    container.write(changed, json.dumps(with_one_change(json.loads(manifest), data.draw)), arrays)
-    with contextlib.suppress(pc.PenchantError):
-        assert pc.load(changed).recommend(k=2).height <= 24
+    original, altered = json.loads(manifest), with_one_change(json.loads(manifest), data.draw)
+    container.write(changed, json.dumps(altered), arrays)
+    try:
+        rec = pc.load(changed)
+        lists = rec.recommend(k=8, repeats="allow")
+        others = [rec.recommend(history=[500], k=8), rec.similar(500, k=8)]
+    except pc.PenchantError:
+        assert json.dumps(altered) != json.dumps(original)
+        return
+    expected, catalogue = pc.load(saved).recommend(k=8, repeats="allow"), set(pc.load(saved).items["item_id"])
+    if altered["ranker"] == original["ranker"]:
+        assert lists.equals(expected)
+    # Other numbers give other scores, but each list still holds every item that the user has not seen.
+    seen, listed = lists_of(rec.history(rec.users["user_id"])), lists_of(lists)
+    for user, items in seen.items():
+        assert len(set(listed.get(user, []))) == len(listed.get(user, []))
+        assert {*listed.get(user, []), *items} == catalogue
+    for answer in (lists, *others):
+        assert answer["score"].is_finite().all()
+    assert sorted(others[1]["item_id"]) == sorted(catalogue - {500})

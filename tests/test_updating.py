@@ -19,7 +19,7 @@ ITEMS = {"item": [1, 2], "title": ["tea", "cake"], "size": ["S", "M"]}
     ("reading", "expected"),
     [
         ({"event_weights": {"view": 1, "buy": 5}, "weight": False}, [1, 5]),
-        ({"prefer": "watch>60"}, None),
+        ({"prefer": "watch>60"}, [0, 7]),
         ({"weight": False}, [1, 1]),
     ],
     ids=["event weights", "a rule", "no weight"],
@@ -32,7 +32,7 @@ def test_new_rows_are_read_as_the_log_was(reading, expected, tmp_path):
     assert cli.run(["update", path, str(tmp_path / "new.csv"), "-o", path]) == 0
     refitted = pc.fit(pc.read(both, **reading), "popular").history(3)
     assert from_python.history(3).rows() == pc.load(path).history(3).rows() == refitted.rows()
-    assert expected is None or refitted["weight"].to_list() == expected
+    assert refitted["weight"].to_list() == expected
 
 
 def test_a_data_set_that_was_read_without_the_rule_is_refused():

@@ -16,7 +16,10 @@ def files(penchant):
 def test_from_a_catalogue_to_a_first_user(penchant):
     assert penchant("fit --items items.csv -o m").status == 0
     assert penchant("similar m -k 1 --features", "name=a slice of plum").table["item_id"].to_list() == [4]
-    assert penchant("starters m -k 2").table.height == 2
+    assert sorted(item > 2 for item in penchant("starters m -k 2").table["item_id"]) == [
+        False,
+        True,
+    ]  # tea, cake
     Path("more.csv").write_text("sku,name,sweet\n5,mint tea,0\n")
     assert "2 new users and 1 new item" in penchant("update m log.csv --items more.csv -o m").err
     assert sorted(penchant("recommend m --user ann -k 2").table["item_id"]) == [2, 5]

@@ -94,7 +94,8 @@ def test_large_and_padded_ids_come_out_exactly(penchant):
 
 def test_ignored_ids_are_reported_on_standard_error(penchant, rec):
     result = penchant("recommend m --history 500 ghost")
-    assert (result.table.height, result.err) == (10, "Ignored 1 unknown id in history: ghost.\n")
+    assert result.err == "Ignored 1 unknown id in history: ghost.\n"
+    assert result.table["item_id"].to_list() == rec.recommend(history=[500])["item_id"].to_list()
 
 
 @pytest.mark.parametrize(

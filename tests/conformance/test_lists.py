@@ -55,8 +55,8 @@ def test_saved_equals_loaded(rec, tmp_path):
 
 def test_k_beyond_the_catalogue_gives_each_unseen_item_once(rec, log):
     seen = lists_of(log)
-    for user, items in lists_of(rec.recommend(k=10**12)).items():
-        assert sorted(items) == sorted(CATALOGUE - set(seen[user]))
+    listed = {user: sorted(items) for user, items in lists_of(rec.recommend(k=10**12)).items()}
+    assert listed == {user: sorted(CATALOGUE - set(items)) for user, items in seen.items()}
 
 
 def test_a_user_who_has_seen_everything_gets_no_rows(model):
@@ -144,8 +144,8 @@ def test_a_fresh_click_counts_at_once(rec):
 def test_similar_lists_other_items_and_refuses_unknown_ones(rec):
     similar = rec.similar([500, 532], k=40, exclude=[501])
     assert similar.columns == ["query_id", "item_id", "rank", "score", "source"]
-    for query, items in lists_of(similar, by="query_id").items():
-        assert sorted(items) == sorted(CATALOGUE - {query, 501})
+    listed = {query: sorted(items) for query, items in lists_of(similar, by="query_id").items()}
+    assert listed == {query: sorted(CATALOGUE - {query, 501}) for query in (500, 532)}
     with pytest.raises(pc.PenchantError, match="no item ghost"):
         rec.similar([500, "ghost"])
 
@@ -159,7 +159,10 @@ def test_audience_is_the_users_who_would_get_the_item_with_the_best_scores(rec, 
     )
     assert own["score"].is_sorted(descending=True)
     np.testing.assert_allclose(own["score"], own["score_right"], rtol=1e-4, atol=1e-5)
-    assert set(rec.audience(503, repeats="only")["user_id"]) <= owners
+    fans = set(
+        (log.filter(pl.col("rating") >= 4) if "rating" in log.columns else log).filter(item_id=503)["user_id"]
+    )
+    assert fans <= set(rec.audience(503, repeats="only")["user_id"]) <= owners
 
 
 def test_rank_keeps_every_candidate(rec, log):

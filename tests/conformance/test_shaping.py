@@ -61,7 +61,8 @@ def test_because_names_the_users_own_items_and_adds_up(rec, log):
     for user, score, source, because, reason in lists.drop("item_id", "rank").iter_rows():
         assert sum(cause["share"] for cause in because) == pytest.approx(score, rel=1e-4, abs=1e-6)
         named = [cause for cause in because if cause["feature"] not in (BASELINE, REST)]
-        assert all(cause["item_id"] in seen[user] or cause["feature"] for cause in named)
+        assert all((cause["item_id"] is None) != (cause["feature"] is None) for cause in named)
+        assert {cause["item_id"] for cause in named} <= {*seen[user], None}
         assert [cause["share"] for cause in named] == sorted(
             (cause["share"] for cause in named), reverse=True
         )

@@ -60,9 +60,14 @@ def test_text_ids_join_a_model_of_numbers(rec, log):
 def test_a_new_item_has_similar_items_from_its_features_alone(rec):
     tags = rec.items.filter(item_id=500)["tags"][0].to_list()
     updated = rec.update(items={"item_id": [1], "tags": [tags], "title": ["No500"]})
-    similar = updated.similar(1, k=3)
-    assert similar["source"][0] in (rec.model.name, "fallback:content")
-    assert 500 in similar["item_id"] or similar["source"][0] in ("hybrid", "bayes-mf")
+    similar = updated.similar(1, k=8, only=rec.items.filter(pl.col("tags").is_not_null())["item_id"])
+    is_own = rec.model.name in ("content", "hybrid", "bayes-mf")
+    assert similar["source"][0] == (rec.model.name if is_own else "fallback:content")
+    if rec.model.name == "bayes-mf":  # whose few factors hold the two tastes, and little else
+        assert [item % 2 for item in similar["item_id"]] == [0] * 8
+        assert similar.filter(item_id=500)["score"].item() > 0.95
+    else:
+        assert similar["item_id"][0] == 500
     assert 1 in updated.recommend(101, k=50)["item_id"]
 
 

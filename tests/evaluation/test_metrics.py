@@ -107,17 +107,17 @@ def test_errors():
 
 
 @pytest.mark.parametrize(
-    "mistake",
+    ("mistake", "message"),
     [
-        lambda: metrics.precision([1], [1], k=0),
-        lambda: metrics.precision("abc", [1]),
-        lambda: metrics.ndcg(["a", "b"]),
-        lambda: metrics.ndcg([5_000]),
-        lambda: metrics.rmse([1], [1, 2]),
-        lambda: metrics.coverage([[1, 2]], 1),
-        lambda: metrics.mean_average_precision([[1]], []),
+        (lambda: metrics.precision([1], [1], k=0), "k cannot be 0"),
+        (lambda: metrics.precision("abc", [1]), "Give a list of items, and not 'abc'"),
+        (lambda: metrics.ndcg(["a", "b"]), "must be finite numbers"),
+        (lambda: metrics.ndcg([5_000]), "A grade is above 1,000"),
+        (lambda: metrics.rmse([1], [1, 2]), "1 predictions and 2 ratings"),
+        (lambda: metrics.coverage([[1, 2]], 1), "2 items, more than a catalogue of 1"),
+        (lambda: metrics.mean_average_precision([[1]], []), "1 lists and 0 sets"),
     ],
 )
-def test_mistakes(mistake):
-    with pytest.raises(pc.PenchantError):
+def test_mistakes(mistake, message):
+    with pytest.raises(pc.PenchantError, match=message):
         mistake()

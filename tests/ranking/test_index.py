@@ -70,7 +70,8 @@ def test_rules_hold_and_lists_stay_full(ann, exact, data, options):
     allowed = exact.recommend("nobody", **options | {"k": 10**6, "max_per": None})["item_id"]
     assert ours["item_id"].is_in(allowed.implode()).all()
     assert not ours.join(data.to_frame(), ["user_id", "item_id"]).height
-    assert "max_per" not in options or ours.group_by("user_id", "brand").len()["len"].max() == 2
+    if "max_per" in options:
+        assert ours.group_by("user_id", "brand").len()["len"].max() == 2
 
 
 def test_saved_equals_loaded_and_batch_equals_single(ann, tmp_path):

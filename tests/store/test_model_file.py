@@ -108,7 +108,8 @@ def test_a_failed_save_leaves_the_old_file(path, reaction, said):
     assert result.returncode == (1 if said else -25)
     assert said in result.stderr
     assert path.read_bytes() == before
-    assert not said or list(path.parent.iterdir()) == [path]
+    if said:  # a killed process cannot remove its draft
+        assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs permission bits")

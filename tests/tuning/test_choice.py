@@ -92,21 +92,21 @@ def test_a_recipe_fits_the_same_model_with_no_search(tastes, chosen, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "message"),
     [
-        "",
-        "[]",
-        "{}",
-        '{"model": "nope"}',
-        '{"model": "ials", "factor": 3}',
-        '{"model": "blend", "models": [3]}',
-        '{"model": "blend", "models": 3}',
-        '{"model": "ials", "repeats": 1}',
+        ("", "is not a recipe"),
+        ("[]", "is not a recipe"),
+        ("{}", "names no model"),
+        ('{"model": "nope"}', "no model 'nope'"),
+        ('{"model": "ials", "factor": 3}', "Did you mean 'factors'"),
+        ('{"model": "blend", "models": [3]}', "3 is not a model"),
+        ('{"model": "blend", "models": 3}', "3 is not a model"),
+        ('{"model": "ials", "repeats": 1}', "no repeats 1"),
     ],
 )
-def test_a_bad_recipe_is_a_clear_error(tastes, tmp_path, text):
+def test_a_bad_recipe_is_a_clear_error(tastes, tmp_path, text, message):
     (tmp_path / "recipe.json").write_text(text)
-    with pytest.raises(pc.PenchantError):
+    with pytest.raises(pc.PenchantError, match=message):
         pc.fit(tastes, recipe=tmp_path / "recipe.json")
 
 
