@@ -64,7 +64,7 @@ def _records(
 def _sniff(sample: str, hints: Hints) -> tuple[str, Layout, int]:
     """The separator that gives the most regular table, its layout, and the lines before its data."""
 
-    def attempt(separator: str) -> tuple[tuple[bool, bool, float, int], str, Layout, int]:
+    def attempt(separator: str) -> tuple[tuple[bool, bool, float, bool, int], str, Layout, int]:
         text = sample.replace("::", _COLONS) if separator == _COLONS else sample
         try:
             records = list(_records(text, separator))
