@@ -18,6 +18,8 @@ VIEWS = "user,item,watch_time,completed,device\n1,a,90,0,tv\n1,b,10,1,Phone\n1,c
     [
         ("watch_time>60 or completed=1", [1, 1, 0, 0]),
         ("completed", [0, 1, 0, 0]),
+        ("!completed", [1, 0, 1, 1]),
+        ("watch_time!>60 and !device=phone", [0, 0, 1, 1]),
         ("Watch Time >= 60 AND device = tv|phone or device='big screen'", [1, 0, 1, 1]),
         ("device != tv and watch_time != 10", [0, 0, 0, 1]),
     ],
@@ -38,6 +40,7 @@ def test_a_row_that_fails_the_rule_is_seen_and_not_liked(read_text):
         ("watch_time>long", "holds numbers, and cannot be compared with 'long'"),
         ("device>3", "needs numbers or dates"),
         ("watch_time>900", "No row"),
+        ("~completed", "has no column"),
         ("__import__('os')", "has no column"),
         *[(rule, "Cannot read the condition") for rule in ("", "a>", ">1", "a>1 or", "a>1>2", "a|b", "or a")],
     ],
@@ -45,6 +48,11 @@ def test_a_row_that_fails_the_rule_is_seen_and_not_liked(read_text):
 def test_a_bad_rule_is_named(read_text, rule, message):
     with pytest.raises(pc.PenchantError, match=message):
         read_text(VIEWS, prefer=rule)
+
+
+def test_a_label_that_no_row_has_is_reported(read_text):
+    with pytest.warns(pc.PenchantWarning, match="tv,phone"):
+        read_text(VIEWS, prefer="device!=tv,phone")
 
 
 def test_on_lists_equals_means_has():

@@ -24,6 +24,13 @@ ITEMS = pl.DataFrame(
 ROWS = ITEMS.rows_by_key("item_id", named=True, unique=True)
 CONDITIONS = {
     "in_stock": lambda row: row["in_stock"],
+    "!in_stock": lambda row: not row["in_stock"],
+    "price!<2": lambda row: row["price"] is None or row["price"] >= 2,
+    "! price >= 8": lambda row: row["price"] is None or row["price"] < 8,
+    "!genre=War|Drama or !'In-Stock'": lambda row: (
+        not {"War", "Drama"} & set(row["genre"] or []) or not row["in_stock"]
+    ),
+    "!brand!=a": lambda row: row["brand"] == "a",
     "price<7": lambda row: row["price"] is not None and row["price"] < 7,
     "Price >= 2": lambda row: row["price"] is not None and row["price"] >= 2,
     "genre=Comedy|Drama": lambda row: bool({"Comedy", "Drama"} & set(row["genre"] or [])),
@@ -107,3 +114,51 @@ def test_a_bad_rule_is_named(rec, options, message):
 def test_a_value_that_no_item_has_is_pointed_out(rec):
     with pytest.warns(pc.PenchantWarning, match="Comdy"):
         assert rec.recommend(101, where="genre=Comdy").is_empty()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        *(
+            "~in_stock",
+            "-in_stock",
+            "¬in_stock",
+            "in_stock!",
+            "not in_stock",
+            "!",
+            "!(in_stock)",
+            "'in_stock",
+        ),
+        *("-price<2", "price~<2", "price+=2", "price%>2", "brand=!a", "brand!=a && in_stock", "brand~=a"),
+        "(in_stock or price<2) and genre",
+    ],
+)
+def test_no_part_of_a_condition_is_dropped(rec, condition):
+    with pytest.raises(pc.PenchantError, match=r"Cannot read the condition|has no column"):
+        rec.recommend(where=condition)
+
+
+@pytest.mark.parametrize("rules", [{"max_per": {"!brand": 1}}, {"columns": ["-brand"]}])
+def test_punctuation_in_a_column_name_is_not_dropped(rec, rules):
+    with pytest.raises(pc.PenchantError, match="has no column"):
+        rec.recommend(**rules)
+
+
+def test_punctuation_in_a_feature_name_is_not_dropped(rec):
+    with pytest.raises(pc.PenchantError, match="!brand"):
+        rec.similar(features={"!brand": "a"})
+
+
+def test_columns_that_differ_only_in_punctuation_stay_apart():
+    items = pl.DataFrame({"item_id": [1, 2], "off": [5, 0], "Off %": [0, 9], "Price ($)": [1, 2]})
+    rec = pc.fit(pc.read([(7, 1), (8, 2)], items=items), "popular")
+    listed = [rec.recommend(0, where=text)["item_id"].to_list() for text in ("OFF", "off%", "price>1")]
+    assert listed == [[1], [2], [2]]
+    changed = rec.update(items=pl.DataFrame({"item_id": [1], "off": [3]}))
+    assert changed.items.rows() == [(1, 3, 0, 1), (2, 0, 9, 2)]
+
+
+def test_no_is_false_beside_a_third_answer():
+    items = pl.DataFrame({"item_id": [1, 2, 3], "in_stock": ["Yes", "No", "soon"]})
+    rec = pc.fit(pc.read([(7, 1)], items=items), "popular")
+    assert rec.recommend(0, where="!in_stock")["item_id"].to_list() == [2]

@@ -16,7 +16,7 @@ from penchant.data.conditions import Condition, parse_rule
 from penchant.data.fetching import fetch
 from penchant.data.read_options import ReadOptions
 from penchant.data.table import Table
-from penchant.errors import NoRowsError, PenchantError, listed
+from penchant.errors import NoRowsError, PenchantError, listed, warn
 
 _EVENT_TYPE = re.compile("(event|action|behaviou?r|interaction|feedback|activity)(type|name|kind)?|type")
 
@@ -62,7 +62,10 @@ class Behaviour:
 
         def test(condition: Condition) -> NDArray[np.bool_]:
             coded = cells(condition.column)
-            return condition.holds(typed(coded.labels, table))[coded.codes]
+            labels = typed(coded.labels, table)
+            for note in condition.unmatched(labels):
+                warn(note)
+            return condition.holds(labels)[coded.codes]
 
         weights, notes = np.ones(len(rows), np.float32), []
         if self.prefer is not None:

@@ -2,6 +2,7 @@
 
     COLUMN             true, non-zero or not blank
     COLUMN OP VALUE    with = != < <= > >=; `a|b` is either value; on lists, = means "has"
+    !CONDITION         every row that the condition leaves out; `!` may also stand before OP
 
 `and` binds tighter than `or`. Quotes keep spaces, bars and those words inside a name or a value.
 """
@@ -9,7 +10,7 @@
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -26,8 +27,8 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 _LONGEST = 10_000
 _MOST_SUGGESTED = 2_000
 _TOKEN = re.compile(
-    r"""(?<![^\s=<>|])(?P<quote>["'])(?P<quoted>.*?)(?P=quote)|(?P<sign>[<>!=]=|[<>=|])|"""
-    r"""(?<!\S)(?P<joint>and|or)(?!\S)|(?P<text>.)""",
+    r"""(?<![^\s=<>|!])(?P<quote>["'])(?P<quoted>.*?)(?P=quote)|(?P<sign>!?(?:[<>=]=?)|\|)|"""
+    r"""(?<!\S)(?P<joint>and|or)(?!\S)|(?P<foreign>&&)|(?P<text>.)""",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -37,28 +38,27 @@ class Condition:
     column: str
     sign: str | None
     values: tuple[str, ...]
+    negated: bool = False
 
     def holds(self, cells: pl.Series) -> NDArray[np.bool_]:
-        """Which cells meet the condition. A blank meets only `!=`."""
+        """Which cells meet the condition. A blank meets only a negated one."""
+        if self.negated:
+            return ~replace(self, negated=False).holds(cells)
         if isinstance(cells.dtype, pl.Array):
             cells = cells.arr.to_list()
         if isinstance(cells.dtype, pl.List):
             lengths = cells.list.len().fill_null(0).to_numpy()
             if self.sign is None:
                 return np.asarray(lengths > 0)
-            pieces = Condition(self.column, "=" if self.sign == "!=" else self.sign, self.values)
             has = np.zeros(len(cells), bool)
-            has[np.repeat(np.arange(len(cells)), lengths)[pieces.holds(cells.explode(keep_nulls=False))]] = (
-                True
-            )
-            return has != (self.sign == "!=")
+            has[np.repeat(np.arange(len(cells)), lengths)[self.holds(cells.explode(keep_nulls=False))]] = True
+            return has
         if self.sign is None:
-            is_flag = cells.dtype == pl.Boolean or cells.dtype.is_numeric()
-            return (cells.cast(pl.Boolean) if is_flag else cells.is_not_null()).fill_null(False).to_numpy()
+            return _truth(cells).fill_null(False).to_numpy()
         cells, values = self._comparable(cells)
         compare = _ORDERINGS.get(self.sign, operator.eq)
-        met = np.logical_or.reduce([compare(cells, value).fill_null(False).to_numpy() for value in values])
-        return np.asarray(met != (self.sign == "!="))
+        met = [compare(cells, value).fill_null(False).to_numpy() for value in values]
+        return np.asarray(np.logical_or.reduce(met))
 
     def _comparable(self, cells: pl.Series) -> tuple[pl.Series, list[Any]]:
         if cells.dtype == pl.Boolean:
@@ -99,7 +99,7 @@ class Condition:
     def unmatched(self, cells: pl.Series) -> list[str]:
         """A note for each asked label that no cell has, since it is likely misspelt."""
         labels = cells.explode() if cells.dtype == pl.List(pl.String) else cells
-        if self.sign not in ("=", "!=") or labels.dtype != pl.String:
+        if self.sign != "=" or labels.dtype != pl.String:
             return []
         known = labels.drop_nulls().unique(maintain_order=True)
         lowered = known.str.to_lowercase()
@@ -113,6 +113,15 @@ class Condition:
             raise PenchantError(
                 f"{self.column} holds {kind}, and cannot be compared with {quoted('|'.join(self.values))}."
             ) from None
+
+
+def _truth(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Boolean or cells.dtype.is_numeric():
+        return cells.cast(pl.Boolean)
+    # A third answer, such as "soon", leaves a column of yes and no as text.
+    if cells.dtype == pl.String and (words := cells.str.to_lowercase()).is_in(["true", "yes"]).any():
+        return ~words.is_in(["false", "no"])
+    return cells.is_not_null()
 
 
 def _moment(text: str) -> int:
@@ -149,23 +158,30 @@ class Rule:
 def parse_rule(text: str) -> Rule:
     unreadable = PenchantError(
         f"Cannot read the condition {quoted(text)}. Write COLUMN or COLUMN OP VALUE with = != < <= > >=, "
-        "joined by and or or, as in 'watch_time>60 or completed=1'."
+        "joined by and or or, as in 'watch_time>60 or completed=1'. A ! in front negates one, and "
+        "quotes keep punctuation in a name or a value."
     )
     if not isinstance(text, str) or len(text) > _LONGEST:
         raise unreadable
     groups: list[list[Condition]] = [[]]
-    words, signs = [""], []
+    words, signs, negated = [""], [], False
     for token in _TOKEN.finditer(text + " or "):
-        if token["sign"]:
+        is_leading_not = token["text"] == "!" and not words[-1].strip()
+        if token["foreign"] or (is_leading_not and signs):
+            raise unreadable
+        if is_leading_not:
+            negated = not negated
+        elif sign := token["sign"]:
             words.append("")
-            signs.append("=" if token["sign"] == "==" else token["sign"])
+            signs.append(sign.removeprefix("!").replace("==", "="))
+            negated ^= sign.startswith("!")
         elif not token["joint"]:
             words[-1] += token["text"] or token["quoted"]
         else:
             words = [word.strip() for word in words]
             if not all(words) or signs[:1] == ["|"] or set(signs[1:]) - {"|"}:
                 raise unreadable
-            groups[-1].append(Condition(words[0], signs[0] if signs else None, tuple(words[1:])))
+            groups[-1].append(Condition(words[0], signs[0] if signs else None, tuple(words[1:]), negated))
             groups += [[]] * (token["joint"].lower() == "or")
-            words, signs = [""], []
+            words, signs, negated = [""], [], False
     return Rule(tuple(tuple(group) for group in groups if group))

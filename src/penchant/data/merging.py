@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from penchant.data.attributes import aligned, loosely
 from penchant.data.cells import split
 from penchant.data.ids import Ids
-from penchant.data.roles import plain
+from penchant.data.roles import matching_column
 from penchant.errors import PenchantError, listed, quoted, warn
 
 
@@ -22,11 +22,10 @@ def merged(
     ids = old_ids if (old_ids.index(more.values) >= 0).all() else old_ids.joined(more)
     if ids is not old_ids:
         _warn_of_respellings(old_ids, more, key)
-    names = {plain(name): name for name in old.columns}
     table = old if ids is old_ids else aligned(old, ids, key)
     for source, wins in ((changes, True), (fill_from, False)):
         for column in [] if source is None else aligned(source, ids, key).get_columns()[1:]:
-            name = names.get(plain(column.name), column.name)
+            name = matching_column(column.name, old.columns) or column.name
             if name not in table.columns:
                 table = table.with_columns(column)
                 continue

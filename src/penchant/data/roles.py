@@ -57,6 +57,25 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def _without_separators(name: str) -> str:
+    return re.sub(r"[\s_]+|(?<=\w)[-.](?=\w)", "", name.casefold())
+
+
+def matching_column(name: str, columns: Collection[str]) -> str | None:
+    """The one column that a user's name for it can mean.
+
+    Case and word separators may differ, and the column's punctuation may be left out. Punctuation that the
+    column lacks is never dropped: `~in_stock` or `(price` means something else to whoever wrote it.
+    """
+    if name in columns:
+        return name
+    wanted = _without_separators(name)
+    for form in (_without_separators, plain):
+        if alike := [column for column in columns if form(column) == wanted]:
+            return alike[0] if len(alike) == 1 else None
+    return None
+
+
 _KNOWN = re.compile(
     "|".join([_ATTRIBUTE, "id", *(pattern for tiers in _NAMES.values() for pattern in tiers)])
 )
@@ -92,10 +111,9 @@ def named(table: Table, column: str | int) -> str:
                 f"{table.name} has no column {column}: positions run from 1 to {len(table.columns)}."
             )
         return table.columns[int(column) - 1]
-    alike = [name for name in table.columns if plain(name) == plain(str(column))]
-    if len(alike) != 1:
+    if (found := matching_column(str(column), table.columns)) is None:
         raise no_such("column", column, table.columns, owner=table.name)
-    return alike[0]
+    return found
 
 
 def candidates(role: str, columns: Iterable[str]) -> list[str]:

@@ -12,7 +12,7 @@ from penchant.data.features import Encoder
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.limits import MAX_VALUE
-from penchant.data.roles import plain
+from penchant.data.roles import matching_column
 from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Queries
 from penchant.ranking.rules import find_and_report
@@ -92,8 +92,11 @@ def described_row(encoder: Encoder | None, features: Any, side: str) -> tuple[En
         raise PenchantError(f"This model knows no {side} features. {mend}.")
     if not isinstance(features, Mapping):
         raise PenchantError(f"features takes {{column: value}}, and not {quoted(features)}.")
-    names = {plain(column.name): column.name for column in encoder.columns}
-    for name in features:
-        if plain(str(name)) not in names:
-            raise no_such(f"{side} feature", name, names.values())
-    return encoder, [{names[plain(str(name))]: value for name, value in features.items()}]
+    names, row = [column.name for column in encoder.columns], {}
+    for name, value in features.items():
+        if (found := matching_column(str(name), names)) is None:
+            raise no_such(f"{side} feature", name, names)
+        if found in row:
+            raise PenchantError(f"features gives {found} twice. Give it once.")
+        row[found] = value
+    return encoder, [row]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from penchant.data.attributes import label_rows
 from penchant.data.conditions import Condition, parse_rule
 from penchant.data.ids import UNKNOWN, IdList, Ids
-from penchant.data.roles import plain
+from penchant.data.roles import matching_column
 from penchant.data.sparse import SparseRows, side_by_side
 from penchant.data.table import require_polars_threads
 from penchant.errors import PenchantError, counted, listed, no_such, quoted, warn
@@ -91,8 +91,7 @@ class Rules:
         return self._capping(limits) if limits else None
 
     def _column(self, name: str) -> pl.Series:
-        alike = [name] if name in self.table else [c for c in self.table.columns if plain(c) == plain(name)]
-        if len(alike) != 1:
+        if (found := matching_column(name, self.table.columns)) is None:
             side = self.table.columns[0].removesuffix("_id")
             if self.table.width == 1:
                 raise PenchantError(
@@ -100,7 +99,7 @@ class Rules:
                     f"Give one with --{side}s ({side}s= in Python) to fit or update."
                 )
             raise no_such("column", name, self.table.columns, owner=f"The {side} table")
-        return self.table[alike[0]]
+        return self.table[found]
 
     def _meet(self, text: str) -> tuple[NDArray[np.bool_], list[str]]:
         require_polars_threads()
