@@ -119,9 +119,11 @@ def _extended(past: Histories, users: Growth, items: Growth, log: Log, data: Dat
     values = next(
         (values for values in (log.ratings, log.weights) if values is not None), np.ones(len(log), np.float32)
     )
-    times = (
-        None if past.times is None else np.full(len(log), past.last_time) if log.times is None else log.times
-    )
+    times = None if past.times is None else log.times
+    if past.times is not None and times is None:
+        old_users = users.of_array(np.arange(past.n_users, dtype=np.int32), -1)[log.users]
+        old_items = items.of_array(np.arange(past.n_items, dtype=np.int32), -1)[log.items]
+        times = past.times_for_new(old_users, old_items)
     scale = past.scale
     if scale is not None and len(log):  # the threshold stays, or every old like would change its meaning
         if values.min() < scale.low or values.max() > scale.high:

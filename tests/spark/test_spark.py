@@ -59,6 +59,18 @@ def test_ratings_less_their_means_are_liked_above_zero_as_on_one_machine(session
     assert ours.histories.scale.liked == 0
 
 
+def test_stray_ratings_and_times_set_nothing_as_on_one_machine(session):
+    rows = np.arange(50_000)
+    ratings, times = rows % 4 + 2.0, 1_700_000_000 + 100 * rows
+    ratings[:2], times[:2] = (0, 6), (110_000_000, 4_000_000_000)
+    log = pl.DataFrame({"user": rows // 25, "item": rows * rows % 997, "rating": ratings, "time": times})
+    model = ImplicitALS(factors=2, iterations=1)
+    ours = pc.spark.fit(session.createDataFrame(log.to_arrow()), model).to_recommender()
+    assert ours.histories.scale.liked == 3.8
+    theirs = pc.fit(log, model).recommend(-1)["score"].to_list()
+    assert ours.recommend(-1)["score"].to_list() == pytest.approx(theirs, rel=1e-5)
+
+
 def test_explicit_als_reaches_the_loss_and_the_error_of_one_machine(session, parts):
     model, log = MatrixFactorization(factors=4, regularization=10, iterations=8), parts.train.to_frame()
     ours, single = (

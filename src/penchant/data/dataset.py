@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from penchant.data.account import Account
 from penchant.data.catalogue import Catalogue
-from penchant.data.histories import Histories, Scale
+from penchant.data.histories import Histories
 from penchant.data.kinds import Kind, kinds_of
 from penchant.data.log import Log
 from penchant.data.normalizing import Normalizer
 from penchant.data.profile import profile_of
+from penchant.data.scale import Scale
 from penchant.data.sparse import count_each
 from penchant.data.summary import Summary
 from penchant.data.table import require_polars_threads

@@ -9,38 +9,9 @@ from numpy.typing import NDArray
 
 from penchant import parallel
 from penchant.data import pairs
+from penchant.data.outliers import time_range
+from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows, count_each, starts_of
-
-_LIKED_SHARE_OF_SCALE = 0.7
-
-
-@dataclass(frozen=True)
-class Scale:
-    """The range of the ratings, and the lowest rating that counts as a like."""
-
-    low: float
-    high: float
-    liked: float
-
-    @classmethod
-    def of(
-        cls, ratings: NDArray[np.float32], liked: float | None = None, mean: float | None = None
-    ) -> "Scale":
-        """With their `mean`, `ratings` may be a sample that holds the extremes."""
-        low, high = float(ratings.min()), float(ratings.max())
-        if liked is None:
-            # Ratings that have had their means taken off are on no scale: a like is one above the mean.
-            is_centred = (
-                low < 0
-                and abs(ratings.mean(dtype=np.float64) if mean is None else mean) < 1e-6 * high
-                and len(np.unique(ratings[:10_000])) > 21
-            )
-            liked = 0.0 if is_centred else max(low + _LIKED_SHARE_OF_SCALE * (high - low), 0.0)
-        # Ratings are float32, so 0.7 on a scale of 0 to 1 has to meet a float32 threshold.
-        return cls(low, high, float(str(np.float32(liked))))
-
-    def is_liked(self, ratings: NDArray[np.float32]) -> NDArray[np.bool_]:
-        return ratings >= np.float32(self.liked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,23 +107,37 @@ class Histories:
         return self.events.n_columns
 
     @functools.cached_property
-    def last_time(self) -> int:
+    def period(self) -> tuple[int, int]:
+        """The times of the first and the last event, outliers aside."""
         assert self.times is not None
-        return int(self.times.max())
+        return time_range(self.times)
 
-    @functools.cached_property
+    @property
     def present(self) -> int:
-        """When ages count from: the last event, unless it is one of a few that lie far beyond the rest."""
-        assert self.times is not None
-        sample = self.times[:: len(self.times) // 100_000 + 1]
-        bulk = int(np.quantile(sample, 0.99, method="higher"))
-        return bulk if self.last_time - bulk > (bulk - int(sample.min())) / 2 > 0 else self.last_time
+        """When ages count from."""
+        return self.period[1]
 
-    @functools.cached_property
+    @property
     def span(self) -> int:
-        """From the first event to the present, in nanoseconds."""
+        """The length of the period, in nanoseconds."""
+        return self.period[1] - self.period[0]
+
+    def times_for_new(self, users: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.int64]:
+        """For new events that have no times: the present, but never before an event of the same pair.
+
+        A new rating has to replace the old one, and a return has to follow its purchase. −1 is a new id.
+        """
         assert self.times is not None
-        return self.present - int(self.times.min())
+        late = np.flatnonzero(self.times > self.present)
+        late = late[np.argsort(self.times[late])]
+        times = np.full(len(users), self.present)
+        if len(late):
+            late_users = self.events.row_start.searchsorted(late, "right") - 1
+            late_pairs = zip(late_users.tolist(), self.events.columns[late].tolist(), strict=True)
+            latest = dict(zip(late_pairs, self.times[late].tolist(), strict=True))
+            for row in np.flatnonzero(np.isin(users, late_users)):
+                times[row] = latest.get((int(users[row]), int(items[row])), self.present)
+        return times
 
     @functools.cached_property
     def typical_weight(self) -> float:

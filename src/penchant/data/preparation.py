@@ -41,7 +41,10 @@ def prepare(
         data = _without_rare(data, min_user, min_item, checked("one_pass", one_pass, bool))
     if normalize is None:
         return data
-    return (normalize if isinstance(normalize, Normalizer) else Normalizer.fit(data, normalize)).apply(data)
+    if isinstance(normalize, Normalizer):
+        return normalize.apply(data)
+    # The same ratings stay likes, even if the lowest that was given is not the bottom of the scale.
+    return Normalizer.fit(data, normalize).apply(replace(data, liked=data.scale and data.scale.liked))
 
 
 def _without_rare(data: Dataset, min_user: int, min_item: int, one_pass: bool) -> Dataset:

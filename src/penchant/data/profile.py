@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data import pairs
+from penchant.data.outliers import time_range
 from penchant.data.sparse import count_each
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class Period:
     last: datetime
     rows: list[int]
     """The rows in each of some equal stretches of time."""
+    outliers: int
+    """The rows before `first` or after `last`, whose times lie far from all others."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +92,9 @@ def _histogram(ratings: NDArray[np.float32]) -> dict[str, int]:
 
 
 def _period(times: NDArray[np.int64]) -> Period:
-    first, last = int(times.min()), int(times.max())
+    first, last = time_range(times)
     counts = np.histogram(times, _TIME_BINS, (first, max(last, first + 10**9)))[0]
-    return Period(as_datetime(first), as_datetime(last), counts.tolist())
+    return Period(as_datetime(first), as_datetime(last), counts.tolist(), len(times) - int(counts.sum()))
 
 
 def profile_of(data: "Dataset") -> Profile:

@@ -117,6 +117,11 @@ class Summary(Profile):
                 f"One user has {self.rows_per_user.most / self.rows:.0%} of the rows. If "
                 "that id stands for guests, blank it."
             )
+        if self.period and self.period.outliers:
+            notes.append(
+                f"{counted(self.period.outliers, 'row')} dated far outside {self.period.first:%Y-%m-%d} to "
+                f"{self.period.last:%Y-%m-%d}: kept, but left out of the log's time span."
+            )
         if self.returns:
             notes.append(
                 f"{counted(self.returns, 'row')} with a negative weight count as "

@@ -21,7 +21,7 @@ def leaks(truth: Truth, of_lists: bool, of_predictions: bool) -> list[str]:
         rows = counted(int(is_seen.sum()), "test rating")
         return [f"{rows} are of pairs that the model was fitted on, which flatters RMSE and MAE."]
     if test.log.times is not None and training.histories.times is not None:
-        is_seen &= test.log.times <= training.histories.last_time
+        is_seen &= test.log.times <= training.histories.present
     if is_seen.mean() > _NEARLY_ALL:
         return ["The training part seems to hold the test rows themselves, which flatters every figure."]
     return []

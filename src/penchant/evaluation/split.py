@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from penchant.data import pairs
 from penchant.data.dataset import Dataset
 from penchant.data.durations import nanoseconds
+from penchant.data.outliers import time_range
 from penchant.data.profile import as_datetime
 from penchant.data.reading import as_dataset
 from penchant.data.sparse import count_each, starts_of
@@ -58,7 +59,8 @@ def k_fold(data: Any, k: int = 5, *, seed: int = 0, by_pair: bool = True) -> lis
 def by_time(data: Any, test: float | str | date | timedelta = 0.2) -> Split:
     """The latest rows for testing: a share, a last stretch such as "30d", or all from a date on.
 
-    Rows with equal times stay on one side, so a share is met as nearly as that allows.
+    Rows with equal times stay on one side, so a share is met as nearly as that allows. A stretch runs
+    back from the last time that is no outlier.
     """
     data = as_dataset(data)
     start = _start_of_test(times_of(data), test)
@@ -202,7 +204,9 @@ def _is_date(test: object) -> bool:
 
 def _start_of_test(times: NDArray[np.int64], test: Any) -> int:
     if _is_length(test):
-        return max(int(times.max()) - nanoseconds(test, "test") + 1, int(times.min()))
+        first, last = time_range(times)
+        start = last - nanoseconds(test, "test") + 1
+        return start if start > first else int(times.min())  # outliers alone are nothing to train on
     if _is_date(test):
         try:
             return int(parse_times(pl.Series("test", [test]), np.ones(1, bool), lambda _: "").nanoseconds[0])

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from penchant import parallel
 from penchant.data.dataset import Dataset
-from penchant.data.histories import Scale
 from penchant.data.ids import Ids
+from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
 from penchant.data.table import require_polars_threads
 from penchant.errors import counted

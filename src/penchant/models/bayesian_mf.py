@@ -65,7 +65,9 @@ class BayesianMF(Model):
         rng = np.random.default_rng(given.seed)
         ratings, mean, unit = standardised(histories.events, centre=True)
         by_item, order = ratings.transposed_with_order()
-        times = (None, None) if histories.times is None else (histories.times, histories.times[order])
+        # An outlier would stretch the priors' slope over time, and stand for today.
+        clipped = None if histories.times is None else histories.times.clip(*histories.period)
+        times = (None, None) if clipped is None else (clipped, clipped[order])
         # With nearly as many factors as rows, aligning the draws would line their noise up too.
         factors = min(
             self.factors, max(min(len(ratings), int(np.count_nonzero(by_item.row_counts))) // 12, 1)

@@ -97,7 +97,7 @@ class Evidence:
         return likes.with_values(np.log1p(likes.values / np.float32(self.median)) / np.float32(np.log(2)))
 
     def as_of(self, histories: Histories) -> "Evidence":
-        """With ages counted from these histories' last event."""
+        """With ages counted from these histories' present."""
         return (
             self
             if self.recency is None

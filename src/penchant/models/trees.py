@@ -50,7 +50,9 @@ def item_facts(histories: Histories) -> Matrix:
         first = np.full(histories.n_items, histories.present)
         np.minimum.at(first, histories.events.columns, histories.times)
         known[:, 1] = fame(lately) - known[:, 0]
-        known[:, 2] = (float(histories.present) - first) / max(histories.span, 1)
+        known[:, 2] = (float(histories.present) - first.clip(min=histories.period[0])) / max(
+            histories.span, 1
+        )
     return known
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from penchant.data.durations import DAY
-from penchant.data.histories import Scale
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.journaled import as_cell
 from penchant.data.roles import plain
+from penchant.data.scale import Scale
 from penchant.errors import PenchantError, quoted
 from penchant.journal import Entry
 from penchant.server import schemas, timestamps

@@ -14,15 +14,16 @@ from pyspark.sql import DataFrame, functions, types
 
 from penchant.data import roles
 from penchant.data.behaviour import Behaviour
-from penchant.data.histories import Histories, Scale
+from penchant.data.histories import Histories
 from penchant.data.ids import Ids
+from penchant.data.outliers import sorted_sample
 from penchant.data.reading import read
+from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
 from penchant.data.table import Table
 from penchant.errors import NoRowsError, PenchantError, collected_warnings
 
 _ROWS_PER_PARTITION = 20_000_000
-_SAMPLE = 20_000
 
 
 def use_own_cores() -> None:
@@ -71,10 +72,10 @@ class Survey:
     def of(cls, block: Block) -> "Survey":
         histories = block.histories
         values = histories.events.values if histories.scale else histories.likes.values
-        times = None if histories.times is None else _sample(histories.times)
+        times = None if histories.times is None else sorted_sample(histories.times)
         sizes = histories.n_users, len(histories.events.values)
         is_text, total = not block.user_ids.numeric, float(values.sum(dtype=np.float64))
-        return cls(block.item_ids, *sizes, is_text, _sample(values), times, histories.scale, total)
+        return cls(block.item_ids, *sizes, is_text, sorted_sample(values), times, histories.scale, total)
 
     def __add__(self, other: "Survey") -> "Survey":
         if (self.times is None) != (other.times is None) or (self.scale is None) != (other.scale is None):
@@ -84,10 +85,10 @@ class Survey:
             self.n_users + other.n_users,
             self.n_events + other.n_events,
             self.has_text_users or other.has_text_users,
-            _sample(np.append(self.values, other.values)),
+            sorted_sample(np.append(self.values, other.values)),
             None
             if self.times is None or other.times is None
-            else _sample(np.append(self.times, other.times)),
+            else sorted_sample(np.append(self.times, other.times)),
             self.scale,
             self.total + other.total,
         )
@@ -97,12 +98,6 @@ class Survey:
         count = max(len(self.values), 0 if self.times is None else len(self.times))
         events = SparseRows.identity(count).with_values(np.resize(self.values, count))
         return Histories(events, None if self.times is None else np.resize(self.times, count), self.scale)
-
-
-def _sample(values: np.ndarray) -> np.ndarray:
-    if len(values) <= _SAMPLE:
-        return values
-    return np.append(values[:: len(values) // _SAMPLE + 1], [values.min(), values.max()])
 
 
 def _block(frame: Any, options: Mapping[str, Any]) -> Block:

@@ -1,0 +1,51 @@
+"""The range of a log's ratings or times, less the few that lie far from the rest."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SAMPLE = 20_000
+_EXACT_ENDS = 16
+_FEWEST_TIMES = 5  # with fewer, no time can be told from the rest
+
+
+def sorted_sample(values: NDArray[Any]) -> NDArray[Any]:
+    """A random sample in order, whose first and last few are the smallest and the largest of all.
+
+    The samples of a log's partitions can be joined and sampled again, and still have those ends.
+    """
+    if len(values) <= _SAMPLE:
+        return np.sort(values)
+    sample = np.sort(values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)])
+    low, high = sample[_EXACT_ENDS], sample[-_EXACT_ENDS - 1]
+    below = np.sort(np.append(values[values < low], [low] * _EXACT_ENDS))
+    above = np.sort(np.append(values[values > high], [high] * _EXACT_ENDS))
+    sample[:_EXACT_ENDS], sample[-_EXACT_ENDS:] = below[:_EXACT_ENDS], above[-_EXACT_ENDS:]
+    return sample
+
+
+def time_range(times: NDArray[np.int64]) -> tuple[int, int]:
+    """The first and the last time, outliers aside.
+
+    Outliers are cut off from the other times by a gap. Up to 1% of the rows are outliers beyond a gap of
+    half the others' span. Up to ten rows are beyond a gap of 2% of it, if that is also five times the
+    longest pause among the others. More rows than that are a log that went on after a pause.
+    """
+    sample = sorted_sample(times)
+    count = len(sample)
+    if count < _FEWEST_TIMES:
+        return int(sample[0]), int(sample[-1])
+    few = min(1 + count // 1_000, 10)
+    many = max(count // 100, min(count // 10, 3), 1)
+    gaps = np.diff(sample.view(np.uint64))  # 500 years of nanoseconds overflow a signed difference
+    span, pause = float(gaps[many:-many].sum()), float(gaps[many:-many].max())
+    wide = max(span / 2, min(5 * pause, 2 * span))
+    least = np.full(many, wide if span else np.inf)  # a log imported at one instant has no span to judge by
+    least[:few] = min(max(span / 50, 5 * pause), wide)
+    early, late = (int(np.flatnonzero(end[:many] > least).max(initial=-1)) + 1 for end in (gaps, gaps[::-1]))
+    first, last = int(sample[early]), int(sample[-1 - late])
+    if count < len(times) and max(early, late) >= _EXACT_ENDS:  # the sample is not exact that far in
+        inside = times[(times >= first - wide / 2) & (times <= last + wide / 2)]
+        return min(first, int(inside.min())), max(last, int(inside.max()))
+    return first, last
