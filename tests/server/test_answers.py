@@ -10,6 +10,7 @@ OPTIONS = [
     {"history": ["P001", "P002"], "explain": True, "columns": ["title", "price"]},
     {"user": "C0003", "history": ["P100"], "repeats": "allow", "exclude": ["P101", "P102"]},
     {"user": "C0004", "only": ["P001", "P050", "P120"], "where": ["price>1", "in_stock"]},
+    {"user": "C0004", "where": ["!in_stock", "price!<20"]},
     {
         "user": "C0005",
         "max_per": {"category": 2},
@@ -81,6 +82,7 @@ def test_mistakes_name_their_field(client):
         ("GET /v1/recommend?usr=1", None, "usr"),
         ("GET /v1/recommend?user=1&user=2", None, "user"),
         ("GET /v1/recommend?where=colour=red", None, "where"),
+        ("GET /v1/recommend?where=~in_stock", None, "where"),
         ("GET /v1/recommend?columns=colour", None, "columns"),
         ("GET /v1/recommend?max_per=colour:1", None, "max_per"),
         ("GET /v1/recommend?features=age:3", None, "features"),

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from penchant.data.guarding import unguarded
-from penchant.data.ids import PLAIN_NUMBER
+from penchant.data.ids import PLAIN_NUMBER, binary_as_text
 from penchant.data.numbers import readings, unclear_mark
 from penchant.data.roles import plain, title_column
 from penchant.data.table import Table
@@ -18,7 +18,11 @@ _QUOTED_OR_BARE = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]][^,\[\]]*"""
 
 
 def typed(column: pl.Series, table: Table) -> pl.Series:
-    """A text column as the one type that all its cells have. Other columns stay as they are."""
+    """A text column as the one type that all its cells have. Bytes become text; other columns stay."""
+    if column.dtype == pl.Binary:
+        return binary_as_text(column)
+    if isinstance(column.dtype, pl.Datetime) and (column.dtype.time_zone or "").startswith(("+", "-")):
+        return column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))  # see accept_utc_offsets
     if column.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum):
         return column.fill_nan(None) if column.dtype.is_float() else column
     text = column.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)

@@ -126,6 +126,7 @@ def _truth(cells: pl.Series) -> pl.Series:
 
 def _moment(text: str) -> int:
     """In nanoseconds. A month stands for its first day."""
+    text = re.sub(r" ?(Z|UTC|GMT)$", "Z", text.upper())
     moment = datetime.fromisoformat(text + "-01" * bool(re.fullmatch(r"\d{4}-\d\d", text)))
     since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
     return min(max(since // timedelta(microseconds=1) * 1_000, -(2**63)), 2**63 - 1)

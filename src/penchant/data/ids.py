@@ -1,6 +1,7 @@
 """The user's own ids, and their consecutive indices.
 
-An id is its text: 17850 and "17850" are one id, "007" and "7" are two. No lookup depends on
+An id is its text: 17850 and "17850" are one id, "007" and "7" are two. A UUID is found in either
+case, with or without hyphens, and a number in a fixed-point column by its value. No lookup depends on
 Polars' thread pool, which does not survive a fork.
 """
 
@@ -9,7 +10,9 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -23,7 +26,11 @@ IdList = int | str | Iterable[Any]
 UNKNOWN = -1
 
 PLAIN_NUMBER = r"(?:0|-?[1-9][0-9]{0,18})"
-_WHOLE = re.compile(rf"({PLAIN_NUMBER})(?:\.0)?")
+_WHOLE = re.compile(rf"({PLAIN_NUMBER})(?:\.0+)?")
+_UUID = "^" + "-?".join(f"([0-9a-fA-F]{{{digits}}})" for digits in (8, 4, 4, 4, 12)) + "$"
+_UUID_BYTES = 16
+_MAX_DIGITS = 100  # so that a Decimal such as 1E+999999999 is not written out
+_FRACTIONAL = (float, np.floating, Decimal)
 _EXACT_IN_FLOATS: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
 _FEW = 200  # up to here, a search in Python for each id beats setting up a bulk one
 _STRETCH = 32
@@ -62,7 +69,11 @@ class Ids:
 
     @functools.cached_property
     def _has_points(self) -> bool:
-        return bool(self.values.str.ends_with(".0").any())
+        return bool(self.values.str.contains(r"^-?\d+\.\d*0$").any())
+
+    @functools.cached_property
+    def _has_uuids(self) -> bool:
+        return not self.numeric and bool(self.values.str.contains(_UUID).any())
 
     def take(self, indices: NDArray[np.integer], name: str) -> pl.Series:
         """The ids at `indices`, as a column called `name`."""
@@ -91,6 +102,12 @@ class Ids:
                 return indices, None
         column = self._as_mine(given)
         indices = self._indices(column)
+        if not self.numeric and (isinstance(given, list) or not given.dtype.is_integer()):
+            missed = np.flatnonzero(indices == UNKNOWN).tolist()
+            values = [given[row] for row in missed] if isinstance(given, list) else given[missed].to_list()
+            for row, value in zip(missed, values, strict=True):
+                if isinstance(value, _FRACTIONAL):  # as text, 1.5 no longer says that it equals 1.50
+                    indices[row] = self._index(value)
         return indices, column if (indices == UNKNOWN).any() else None
 
     def index(self, asked: IdList) -> NDArray[np.int32]:
@@ -104,17 +121,33 @@ class Ids:
 
     def _index(self, value: object) -> int:
         if self.numeric:
-            number = value if type(value) is int else _number(_text(value) or "")
+            number = value if type(value) is int else _number(id_text(value) or "")
             numbers = self._numbers.data  # its entries are plain integers, and so quicker to search for one
             position = 0 if number is None else bisect.bisect_left(numbers, number)
             return position if position < len(numbers) and numbers[position] == number else UNKNOWN
-        if (key := _text(value)) is None:
+        if (key := id_text(value)) is None:
             return UNKNOWN
-        start = max(bisect.bisect_right(self._landmarks, key) - 1, 0) * _STRETCH
-        if key in (stretch := self.values.slice(start, _STRETCH).to_list()):
-            return start + stretch.index(key)
-        # Beside a word such as "guest", the ids that pandas wrote as 17850.0 stay text.
-        return self._index(f"{key}.0") if key.isdecimal() else UNKNOWN
+        position, found = self._first_from(key)
+        if found == key:
+            return position
+        for spelling in _other_uuid_spellings(key):
+            position, found = self._first_from(spelling)
+            if found == spelling:
+                return position
+        # Beside a word such as "guest", ids such as 17850.0 stay text, and so does 2.00 beside 1.50.
+        if key.removeprefix("-").isdecimal() or isinstance(value, _FRACTIONAL):
+            stem = key if "." in key else f"{key}."
+            position, found = self._first_from(f"{stem}0")
+            if found.rstrip("0") == stem:
+                return position
+        return UNKNOWN
+
+    def _first_from(self, text: str) -> tuple[int, str]:
+        """The first id that does not sort before `text`, and its index. Past the end, the id is empty."""
+        start = max(bisect.bisect_right(self._landmarks, text) - 1, 0) * _STRETCH
+        stretch = self.values.slice(start, _STRETCH + 1).to_list()
+        place = bisect.bisect_left(stretch, text)
+        return start + place, stretch[place] if place < len(stretch) else ""
 
     def _as_mine(self, given: "list[Any] | pl.Series") -> pl.Series:
         """The asked ids as a column: of this table's type where they all fit it, else text."""
@@ -125,7 +158,7 @@ class Ids:
         values = given.to_list() if isinstance(given, pl.Series) else given
         if self.numeric and all(type(value) is int and value in _INT64 for value in values):
             return pl.Series(values, dtype=pl.Int64)
-        texts = [_text(value) for value in values]
+        texts = [id_text(value) for value in values]
         if self.numeric:
             numbers = {text: _number(text) for text in set(texts) if text is not None}
             if None not in numbers.values():
@@ -134,16 +167,9 @@ class Ids:
 
     def _indices(self, column: pl.Series) -> NDArray[np.int32]:
         if not self.numeric and has_polars_threads():
-            if len(column) * _STRETCH < len(self) and not column.has_nulls():  # an Enum costs by all the ids
-                places = self.values.search_sorted(column).to_numpy().clip(max=len(self) - 1)
-                indices = np.where(
-                    (self.values[places] == column).to_numpy(), places.astype(np.int32), UNKNOWN
-                )
-            elif column.equals(self.values):
-                indices = np.arange(len(self), dtype=np.int32)
-            else:
-                codes = column.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
-                indices = np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
+            indices = self._exact_indices(column)
+            if len(missed := np.flatnonzero(indices == UNKNOWN)) and self._has_uuids:
+                indices[missed] = self._uuid_indices(column[missed])
             if len(missed := np.flatnonzero(indices == UNKNOWN)) and self._has_points:
                 indices[missed] = [self._index(value) for value in column[missed].to_list()]
             return indices
@@ -162,13 +188,56 @@ class Ids:
         positions[self._numbers.take(positions) != numbers] = UNKNOWN
         return positions
 
+    def _exact_indices(self, texts: pl.Series) -> NDArray[np.int32]:
+        if len(texts) * _STRETCH < len(self) and not texts.has_nulls():  # an Enum costs by all the ids
+            places = self.values.search_sorted(texts).to_numpy().clip(max=len(self) - 1)
+            return np.where((self.values[places] == texts).to_numpy(), places.astype(np.int32), UNKNOWN)
+        if texts.equals(self.values):
+            return np.arange(len(self), dtype=np.int32)
+        codes = texts.cast(self._choices, strict=False).to_physical().cast(pl.Float64)
+        return np.nan_to_num(codes.to_numpy(), nan=UNKNOWN).astype(np.int32)
+
+    def _uuid_indices(self, texts: pl.Series) -> NDArray[np.int32]:
+        indices = np.full(len(texts), UNKNOWN, np.int32)
+        rows = texts.str.contains(_UUID).arg_true().to_numpy()
+        digits = texts[rows].str.replace_all("-", "", literal=True)
+        for form in (_hyphenated(digits), digits):
+            for spelling in (form.str.to_lowercase(), form.str.to_uppercase()):
+                indices[rows] = np.where(
+                    indices[rows] == UNKNOWN, self._exact_indices(spelling), indices[rows]
+                )
+        return indices
+
     def joined(self, other: "Ids") -> "Ids":
         """The ids of both. If either holds text, so does the result."""
         if not len(self) or not len(other):
             return self if len(self) else other
         require_polars_threads()
         kind = pl.Int64 if self.numeric and other.numeric else pl.String
-        return Ids(pl.concat([self.values.cast(kind), other.values.cast(kind)]).unique().sort())
+        more = other.values
+        if not self.numeric and (self._has_uuids or self._has_points):  # a known id keeps its one spelling
+            more = more.filter(self.index(more) == UNKNOWN)
+        return Ids(pl.concat([self.values.cast(kind), more.cast(kind)]).unique().sort())
+
+
+def _other_uuid_spellings(text: str) -> list[str]:
+    if len(text) not in (32, 36) or not (match := re.fullmatch(_UUID, text)):
+        return []
+    forms = "-".join(match.groups()), "".join(match.groups())
+    return [spelling for form in forms for spelling in (form.lower(), form.upper()) if spelling != text]
+
+
+def _hyphenated(digits: pl.Series) -> pl.Series:
+    """Runs of 32 hexadecimal digits as UUIDs are written. Other text stays as it is."""
+    cell = pl.first()
+    groups = [cell.str.slice(*group) for group in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    uuid = pl.when(cell.str.len_bytes() == 2 * _UUID_BYTES).then(pl.concat_str(groups, separator="-"))
+    return digits.to_frame().select(uuid.otherwise(cell)).to_series()
+
+
+def binary_as_text(cells: pl.Series) -> pl.Series:
+    """In hexadecimal. Sixteen bytes are a UUID, which is how Arrow, Parquet and some drivers give one."""
+    return _hyphenated(cells.bin.encode("hex"))
 
 
 def _sequence(asked: object) -> "list[Any] | pl.Series":
@@ -180,19 +249,22 @@ def _sequence(asked: object) -> "list[Any] | pl.Series":
         raise PenchantError("Ids were given as a table. Give a list of ids, or one column.")
     if isinstance(asked, np.ndarray) and asked.dtype.kind in "iu":
         return pl.Series(asked.reshape(-1))
-    if isinstance(asked, str | bytes) or not isinstance(asked, Iterable):
+    if isinstance(asked, str | bytes | bytearray | memoryview) or not isinstance(asked, Iterable):
         return [asked]
     return list(asked)
 
 
-def _text(value: object) -> str | None:
+def id_text(value: object) -> str | None:
     """An id's text, or None for a blank."""
     if isinstance(value, str):
         return value.strip() or None
     if isinstance(value, float | np.floating):
         return None if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    if isinstance(value, bytes):
-        return value.hex()
+    if isinstance(value, Decimal):
+        digits = f"{value:f}" if abs(value.adjusted()) < _MAX_DIGITS else str(value)
+        return None if value.is_nan() else re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", digits)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return str(UUID(bytes=raw)) if len(raw := bytes(value)) == _UUID_BYTES else raw.hex()
     if isinstance(value, list | tuple | set | Mapping | np.ndarray):
         raise PenchantError(f"{quoted(value)} is not an id. An id is a number or a piece of text.")
     return None if value is None else str(value)
@@ -217,11 +289,11 @@ def as_ids(labels: pl.Series, where: str) -> pl.Series:
     if labels.dtype.is_nested():
         raise PenchantError(f"{where} holds lists or records. Give one id in each row.")
     if labels.dtype == pl.Binary:
-        labels = labels.bin.encode("hex")
+        labels = binary_as_text(labels)
     if not labels.dtype.is_integer():
         labels = labels.cast(pl.String).str.strip_chars().replace("", None)
-        if labels.str.contains(rf"^{PLAIN_NUMBER}\.0$").all():
-            whole = labels.str.strip_suffix(".0").cast(pl.Int64, strict=False)
+        if labels.str.contains(rf"^{PLAIN_NUMBER}\.0+$").all():
+            whole = labels.str.strip_chars_end("0").str.strip_suffix(".").cast(pl.Int64, strict=False)
             return whole if whole.null_count() == labels.null_count() else labels
         if not labels.str.contains(f"^{PLAIN_NUMBER}$").all():
             return labels

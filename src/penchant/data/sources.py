@@ -13,7 +13,7 @@ from penchant.data import limits
 from penchant.data.formats import open_content
 from penchant.data.layout import Hints
 from penchant.data.objects import open_object
-from penchant.data.table import Table, joined, reading, require_polars_threads
+from penchant.data.table import Table, accept_utc_offsets, joined, reading, require_polars_threads
 from penchant.errors import NoRowsError, PenchantError
 
 _SHEET = re.compile(r"(.+\.xls[xm])#(.+)", re.IGNORECASE)
@@ -25,6 +25,7 @@ def is_path(source: Any) -> bool:
 
 def open_table(source: Any, hints: Hints = Hints(), may_be_empty: bool = False) -> Table:
     require_polars_threads()
+    accept_utc_offsets()
     if is_path(source):
         table = _open_files(os.fspath(source), _matches(os.fspath(source)), hints)
     elif isinstance(source, list | tuple) and source and all(map(is_path, source)):

@@ -43,6 +43,14 @@ def require_polars_threads() -> None:
         )
 
 
+def accept_utc_offsets() -> None:
+    """Let Polars open a column whose zone is an offset such as +05:30, which it otherwise refuses.
+
+    It has only this switch for that. The values are in UTC whatever the zone, so the zone is never used.
+    """
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Turn a reader's failure into an error that names the file."""

@@ -59,9 +59,12 @@ _CLOCKS = [
 ]
 _OFFSET = r"[-+]\d\d(?::?\d\d)?"
 _ZONES = [
-    *[(zone, zone) for zone in ("", "Z", " UTC", " GMT")],
-    *[(gap + _OFFSET, gap + "%#z") for gap in ("", " ")],
+    ("", ""),
+    *[(gap + zone, gap + zone) for gap in ("", " ") for zone in ("Z", "UTC", "GMT")],
+    *[(name + _OFFSET, name + "%#z") for name in ("", " ", " UTC", " GMT")],
 ]
+# A name after an offset adds nothing: +05:30[Asia/Kolkata], +0530 IST, +0530 (India Standard Time).
+_ZONE_NAME = r"(\d:\d\d.*(?:Z|[-+]\d\d:?\d\d))(?: ?\[[^\]]+\]| \([^)]+\)| [A-Z]{3,5}| [-+]\d{2,4})$"
 _TIMES_OF_DAY = [("", "")] + [
     (gap + clock + zone, gap + clock_code + zone_code)
     for gap in (" ", "T", ", ", "")
@@ -249,9 +252,11 @@ def _spelling_of(example: str) -> tuple[str, str] | None:
 
 def _from_text(text: pl.Series, day_first: bool | None, place: Place) -> Times:
     """Read one spelling at a time, each taken from the first cell that is still unread."""
-    if _each(text, pl.first().str.contains(r"[a-z]|\s\s|[^ -~]|^[A-Z]{3}")).any():
+    if _each(
+        text, pl.first().str.contains(r"[a-z]|\s\s|[^ -~]|^[A-Z]{3}|[\])]$|[-+]\d\d:?\d\d [-+A-Z]")
+    ).any():
         tidy = pl.first().str.to_uppercase().str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
-        text = _each(text, tidy)
+        text = _each(text, tidy.str.replace(_ZONE_NAME, "$1"))
     times = pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
     unread, read_as = text.is_not_null(), ""
     for _ in range(_MOST_SPELLINGS):
