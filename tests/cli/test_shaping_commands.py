@@ -12,7 +12,8 @@ def shop(penchant):
 
 
 def test_rules_dials_and_reasons_match_the_library(penchant, shop):
-    line = "--where price!>=60 --max-per category=2 --diversity 0.4 --novelty 0.2 --explore 0.2 --seed 3 --explain"
+    line = "--where price!>=60 --max-per category=2 --explain"
+    line += " --diversity 0.4 --novelty 0.2 --explore 0.2 --seed 3"
     found = json.loads(penchant(f"recommend shop/shop.penchant --user C0003 {line} --format json").out)
     dials = {"diversity": 0.4, "novelty": 0.2, "explore": 0.2, "seed": 3}
     expected = shop.recommend("C0003", where="price<60", max_per={"category": 2}, explain=True, **dials)

@@ -43,6 +43,11 @@ def test_a_log_that_goes_on_after_a_pause_has_no_outliers():
     assert time_range(times.astype(np.int64)) == (0, 131 * DAY)
 
 
+def test_a_small_log_can_have_a_few_outliers():
+    assert time_range(np.append(np.arange(40), [9_000, 9_001]) * DAY) == (0, 39 * DAY)
+    assert time_range(np.append(np.arange(40), [90, 91]) * DAY) == (0, 91 * DAY)
+
+
 def test_a_day_that_has_only_begun_is_no_outlier():
     assert time_range(np.append(np.repeat(np.arange(10), 500), 10) * DAY) == (0, 10 * DAY)
 

@@ -165,7 +165,8 @@ def parse_rule(text: str) -> Rule:
     if not isinstance(text, str) or len(text) > _LONGEST:
         raise unreadable
     groups: list[list[Condition]] = [[]]
-    words, signs, negated = [""], [], False
+    signs: list[str] = []
+    words, negated = [""], False
     for token in _TOKEN.finditer(text + " or "):
         is_leading_not = token["text"] == "!" and not words[-1].strip()
         if token["foreign"] or (is_leading_not and signs):

@@ -28,20 +28,21 @@ def sorted_sample(values: NDArray[Any]) -> NDArray[Any]:
 def time_range(times: NDArray[np.int64]) -> tuple[int, int]:
     """The first and the last time, outliers aside.
 
-    Outliers are cut off from the other times by a gap. Up to 1% of the rows are outliers beyond a gap of
-    half the others' span. Up to ten rows are beyond a gap of 2% of it, if that is also five times the
-    longest pause among the others. More rows than that are a log that went on after a pause.
+    Outliers are cut off from the other times by a gap, and the more there are, the wider it has to be.
+    Otherwise a log that went on after a pause would lose its end.
     """
     sample = sorted_sample(times)
     count = len(sample)
     if count < _FEWEST_TIMES:
         return int(sample[0]), int(sample[-1])
-    few = min(1 + count // 1_000, 10)
-    many = max(count // 100, min(count // 10, 3), 1)
+    few, one_percent = min(1 + count // 1_000, 10), max(count // 100, 1)
+    many = max(one_percent, min(count // 10, 3))
     gaps = np.diff(sample.view(np.uint64))  # 500 years of nanoseconds overflow a signed difference
     span, pause = float(gaps[many:-many].sum()), float(gaps[many:-many].max())
     wide = max(span / 2, min(5 * pause, 2 * span))
-    least = np.full(many, wide if span else np.inf)  # a log imported at one instant has no span to judge by
+    least = np.full(many, np.inf)  # the gap that cuts off 1, 2, ... rows
+    if span:  # a log that was imported at one instant has none to judge by
+        least[:], least[:one_percent] = 5 * span, wide
     least[:few] = min(max(span / 50, 5 * pause), wide)
     early, late = (int(np.flatnonzero(end[:many] > least).max(initial=-1)) + 1 for end in (gaps, gaps[::-1]))
     first, last = int(sample[early]), int(sample[-1 - late])
