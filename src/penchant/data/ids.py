@@ -7,8 +7,9 @@ Polars' thread pool, which does not survive a fork.
 
 import bisect
 import functools
+import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -29,6 +30,8 @@ PLAIN_NUMBER = r"(?:0|-?[1-9][0-9]{0,18})"
 _WHOLE = re.compile(rf"({PLAIN_NUMBER})(?:\.0+)?")
 _UUID = "^" + "-?".join(f"([0-9a-fA-F]{{{digits}}})" for digits in (8, 4, 4, 4, 12)) + "$"
 _UUID_BYTES = 16
+_UuidForm = tuple[bool, bool]  # whether it has hyphens, and whether it is in upper case
+_UUID_FORMS = list(itertools.product((True, False), (False, True)))
 _MAX_DIGITS = 100  # so that a Decimal such as 1E+999999999 is not written out
 _FRACTIONAL = (float, np.floating, Decimal)
 _EXACT_IN_FLOATS: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
@@ -72,8 +75,18 @@ class Ids:
         return bool(self.values.str.contains(r"^-?\d+\.\d*0$").any())
 
     @functools.cached_property
-    def _has_uuids(self) -> bool:
-        return not self.numeric and bool(self.values.str.contains(_UUID).any())
+    def _uuid_forms(self) -> list[_UuidForm]:
+        if self.numeric:
+            return []
+        return _uuid_forms(self.values) if has_polars_threads() else _UUID_FORMS
+
+    def _other_uuid_spellings(self, text: str) -> Iterator[str]:
+        for hyphens, upper in self._uuid_forms if len(text) in (32, 36) else ():
+            spelling = text.upper() if upper else text.lower()
+            if (spelling != text or hyphens != (len(text) == 36)) and (
+                match := re.fullmatch(_UUID, spelling)
+            ):
+                yield ("-" * hyphens).join(match.groups())
 
     def take(self, indices: NDArray[np.integer], name: str) -> pl.Series:
         """The ids at `indices`, as a column called `name`."""
@@ -102,7 +115,7 @@ class Ids:
                 return indices, None
         column = self._as_mine(given)
         indices = self._indices(column)
-        if not self.numeric and (isinstance(given, list) or not given.dtype.is_integer()):
+        if not self.numeric and (isinstance(given, list) or given.dtype != pl.String):
             missed = np.flatnonzero(indices == UNKNOWN).tolist()
             values = [given[row] for row in missed] if isinstance(given, list) else given[missed].to_list()
             for row, value in zip(missed, values, strict=True):
@@ -130,7 +143,7 @@ class Ids:
         position, found = self._first_from(key)
         if found == key:
             return position
-        for spelling in _other_uuid_spellings(key):
+        for spelling in self._other_uuid_spellings(key):
             position, found = self._first_from(spelling)
             if found == spelling:
                 return position
@@ -168,7 +181,7 @@ class Ids:
     def _indices(self, column: pl.Series) -> NDArray[np.int32]:
         if not self.numeric and has_polars_threads():
             indices = self._exact_indices(column)
-            if len(missed := np.flatnonzero(indices == UNKNOWN)) and self._has_uuids:
+            if len(missed := np.flatnonzero(indices == UNKNOWN)) and self._uuid_forms:
                 indices[missed] = self._uuid_indices(column[missed])
             if len(missed := np.flatnonzero(indices == UNKNOWN)) and self._has_points:
                 indices[missed] = [self._index(value) for value in column[missed].to_list()]
@@ -199,13 +212,14 @@ class Ids:
 
     def _uuid_indices(self, texts: pl.Series) -> NDArray[np.int32]:
         indices = np.full(len(texts), UNKNOWN, np.int32)
+        if len(self._uuid_forms) == 1 and _uuid_forms(texts) == self._uuid_forms:
+            return indices
         rows = texts.str.contains(_UUID).arg_true().to_numpy()
         digits = texts[rows].str.replace_all("-", "", literal=True)
-        for form in (_hyphenated(digits), digits):
-            for spelling in (form.str.to_lowercase(), form.str.to_uppercase()):
-                indices[rows] = np.where(
-                    indices[rows] == UNKNOWN, self._exact_indices(spelling), indices[rows]
-                )
+        for hyphens, upper in self._uuid_forms:
+            spelling = _hyphenated(digits) if hyphens else digits
+            found = self._exact_indices(spelling.str.to_uppercase() if upper else spelling.str.to_lowercase())
+            indices[rows] = np.where(indices[rows] == UNKNOWN, found, indices[rows])
         return indices
 
     def joined(self, other: "Ids") -> "Ids":
@@ -215,16 +229,19 @@ class Ids:
         require_polars_threads()
         kind = pl.Int64 if self.numeric and other.numeric else pl.String
         more = other.values
-        if not self.numeric and (self._has_uuids or self._has_points):  # a known id keeps its one spelling
+        if not self.numeric and (self._uuid_forms or self._has_points):  # a known id keeps its one spelling
             more = more.filter(self.index(more) == UNKNOWN)
         return Ids(pl.concat([self.values.cast(kind), more.cast(kind)]).unique().sort())
 
 
-def _other_uuid_spellings(text: str) -> list[str]:
-    if len(text) not in (32, 36) or not (match := re.fullmatch(_UUID, text)):
+def _uuid_forms(texts: pl.Series) -> list[_UuidForm]:
+    """The forms that UUIDs among these texts may have, judged by lengths and letters alone."""
+    lengths = texts.str.len_bytes()
+    hyphens = [length == 36 for length in (36, 32) if (lengths == length).any()]
+    if not hyphens:
         return []
-    forms = "-".join(match.groups()), "".join(match.groups())
-    return [spelling for form in forms for spelling in (form.lower(), form.upper()) if spelling != text]
+    cases = [upper for upper in (False, True) if texts.str.contains("[A-F]" if upper else "[a-f]").any()]
+    return list(itertools.product(hyphens, cases or [False]))
 
 
 def _hyphenated(digits: pl.Series) -> pl.Series:

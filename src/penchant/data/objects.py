@@ -74,7 +74,7 @@ def as_frame(table: Any) -> pl.DataFrame:
 
 def _as_text(name: str, cells: list[Any]) -> pl.Series:
     """A column that holds UUIDs, Decimals or other objects. Text keeps every digit, and is typed later."""
-    numbers = {cell for cell in cells if isinstance(cell, Decimal) and cell.is_finite()}
+    numbers = set(filter(Decimal.is_finite, {cell for cell in cells if isinstance(cell, Decimal)}))
     are_whole = all(number == number.to_integral_value() for number in numbers)
     digits = {number: id_text(number) if are_whole else f"{number:f}" for number in numbers}
 
@@ -98,7 +98,9 @@ def _from_rows(rows: Any, names: list[str] | None) -> pl.DataFrame:
             return _from_columns({key: [row.get(key) for row in rows] for key in keys})
         if isinstance(rows[0], Sequence) and _has_driver_types(chain.from_iterable(rows)):
             names = names or getattr(rows[0], "_fields", [f"column_{n}" for n in range(len(rows[0]))])
-            return _from_columns(dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)))
+            if set(map(len, rows)) != {len(names)}:
+                raise ValueError("its rows differ in length")
+            return _from_columns({name: [row[n] for row in rows] for n, name in enumerate(names)})
     return pl.DataFrame(rows, names, orient="row", infer_schema_length=None, strict=False)
 
 
