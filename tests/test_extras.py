@@ -13,6 +13,7 @@ from tests.logs import random_log
         ("fit log.csv --store events.db -o model", "sqlalchemy", "serve"),
         ("fit log.csv --store postgresql://localhost/shop -o model", "psycopg", "postgres"),
         ("fit log.csv --index ann -o model", "faiss", "ann"),
+        ("inspect .", "deltalake", "delta"),
         ("fit log.csv --model ials --spark local -o model", "pyspark", "spark"),
     ],
 )
@@ -20,5 +21,6 @@ def test_a_missing_extra_is_named(line, missing, extra, monkeypatch, tmp_path, c
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(extras, "find_spec", lambda name: name != missing)
     pc.write(random_log(), "log.csv")
+    (tmp_path / "_delta_log").mkdir()
     assert cli.run(line.split()) == 2
     assert f"pip install '.[{extra}]'" in capsys.readouterr().err

@@ -8,6 +8,7 @@ _EXTRAS = {
     "serve": ("Serving, and reading an event store,", ("granian", "prometheus_client", "sqlalchemy")),
     "postgres": ("A PostgreSQL store", ("psycopg",)),
     "ann": ("Approximate search", ("faiss",)),
+    "delta": ("A Delta table", ("deltalake",)),
     "spark": ("Spark", ("pyspark", "pyarrow", "pandas")),
 }
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -149,5 +151,96 @@ def test_the_commands(session, tmp_path, monkeypatch, capsys):
     assert_frame_equal(
         pl.read_parquet("lists.parquet/*.parquet").sort("user_id", "rank"), pc.load("m").recommend(k=2)
     )
-    assert cli.run(["fit", "nothing.parquet", "--model", "mf", "-o", "m", "--spark", "local[2]"]) == 2
+    assert (
+        cli.run(
+            [
+                "fit",
+                (tmp_path / "nothing.parquet").as_uri(),
+                "--model",
+                "mf",
+                "-o",
+                "m",
+                "--spark",
+                "local[2]",
+            ]
+        )
+        == 2
+    )
     assert "does not exist" in capsys.readouterr().err
+
+
+@pytest.fixture
+def on_spark(session, tmp_path, monkeypatch):
+    """Fit on the command line, in an empty folder, and give the exit status."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(SparkSession, "stop", lambda _: None)
+    line = "--model ials --set iterations=1 factors=2 -o m --spark local[2]"
+    return lambda name, *more: cli.run(["fit", name, *line.split(), *more])
+
+
+def events(rec):
+    return sorted((user, *row) for user in rec.users["user_id"] for row in rec.history(user).rows())
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(text.encode())
+
+
+LINE_BREAK = 'user,note,item\r\n1,"one\r\n2,""two"",9",5\r\n3,,6\r\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("log.csv", {"log.csv": LINE_BREAK}),
+        ("url:log.csv", {"log.csv": LINE_BREAK}),
+        ("log.txt", {"log.txt": "\ufeffOrders\n\nuser; item ;qty\n1;7\" disc;2,5\n1\t;'=a;1.200\n"}),
+        ("log.csv", {"log.csv": "1,5,4\n1,6,2\n1,5,1\n"}),
+        ("*.csv", {"a.csv": "user,item\n1,5\n", "b.csv": "Item,user\n6,2\n", "c.csv": ""}),
+        ("log", {"log/user=007/part-0.csv": "item,x\n5,1\n", "log/user=7/part-0.csv": "item,x\n6,1\n"}),
+    ],
+    ids=["a line break", "at a URL", "as typed", "no header", "another order", "partitions"],
+)
+def test_text_files_give_the_rows_of_one_machine(on_spark, name, files):
+    write(files)
+    path = name.removeprefix("url:")
+    assert on_spark(name if name == path else Path(path).absolute().as_uri()) == 0
+    assert events(pc.load("m")) == events(pc.fit(path, "popular"))
+
+
+@pytest.mark.parametrize("name", ["log", "log/*/*/*.parquet", "url"])
+def test_partitions_give_the_rows_of_one_machine(on_spark, name):
+    log = pl.DataFrame(
+        {"user": ["007", "7", "07"], "item": [1, 2, 3], "time": 1706745600, "date": "2024-02-01"}
+    )
+    for user, part in log.partition_by("user", as_dict=True).items():
+        folder = Path(f"log/date=2024-02-01/user={user[0]}")
+        folder.mkdir(parents=True)
+        part.drop("user", "date").write_parquet(folder / "part-0.parquet")
+    assert on_spark(Path("log").absolute().as_uri() if name == "url" else name) == 0
+    assert events(pc.load("m")) == events(pc.fit(log.drop("date"), "popular"))
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "message"),
+    [
+        ("log.csv", {"log.csv": "user,item\n" + "1,2\n" * 1_500 + "1,2,3\n"}, "line 1502 has 3 cells"),
+        ("url:*.csv", {"a.csv": "user,item\n1,5\n", "b.csv": "item,user\n6,2\n"}, "Spark failed"),
+        ("url:log.csv", {"log.csv": "user,item,note\n1,5,a\n1,2,3,4\n"}, "Spark failed"),
+        ("log", {"log/_delta_log/0.json": "", "log/part-0.parquet": ""}, "a Delta table"),
+        ("url:log", {"log/_delta_log/0.json": "", "log/part-0.parquet": ""}, "a Delta table"),
+    ],
+)
+def test_what_spark_would_misread_is_refused(on_spark, capsys, name, files, message):
+    write(files)
+    assert on_spark(name.replace("url:", f"{Path.cwd().as_uri()}/")) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_model_from_spark_remembers_how_its_log_was_read(on_spark):
+    write({"log.csv": "a,b,time\n5,1,31/01/2024\n", "later.csv": "a,b,time\n6,2,01/02/2024\n"})
+    assert on_spark("log.csv", "--user-col", "2", "--item-col", "1") == 0
+    history = pc.load("m").update("later.csv").history(2)
+    assert (history["item_id"].item(), history["timestamp"].item().month) == (6, 2)

@@ -38,7 +38,10 @@ def session_on(master: str) -> "Iterator[SparkSession]":
         ):
             yield session
     except (PySparkException, Py4JError) as error:
-        reason = str(getattr(error, "java_exception", error)).strip().splitlines()[0]
+        text = str(getattr(error, "java_exception", error)).strip()
+        if from_a_task := re.search(r"^penchant\.errors\.\w+: (.+)", text, re.MULTILINE):
+            raise PenchantError(from_a_task[1]) from error
+        reason = text.splitlines()[0]
         raise PenchantError(
             f"Spark failed: {reason}" + " It needs Java 17 or later." * ("JAVA" in reason)
         ) from error
@@ -47,7 +50,11 @@ def session_on(master: str) -> "Iterator[SparkSession]":
 def _address(path: str | Path) -> str:
     """A URL, with the second slash that Path takes out; or a full path, as Spark has its own folder."""
     url = re.fullmatch(r"(\w{2,}):/(?!/)(.*)", path.as_posix()) if isinstance(path, Path) else None
-    return f"{url[1]}://{url[2]}" if url else str(path if "://" in str(path) else Path(path).absolute())
+    return (
+        f"{url[1]}://{url[2]}"
+        if url
+        else str(path if "://" in str(path) else Path(path).expanduser().absolute())
+    )
 
 
 def fit(
@@ -57,21 +64,19 @@ def fit(
         raise PenchantError("--spark needs a log, and --model ials or --model mf.")
     with session_on(master) as session:
         from penchant import spark
+        from penchant.data.layout import Hints
+        from penchant.data.read_options import ReadOptions
+        from penchant.data.reading import named_columns
         from penchant.spark.factors import READING
+        from penchant.spark.reading import open_source
 
         given = reading.given()
         if spare := given.keys() - set(READING):
             raise PenchantError(
                 f"--{min(spare).replace('_', '-')} does not go with --spark. Use penchant prepare first."
             )
-        data = _address(data)
-        suffixes = Path(data.lower()).suffixes
-        separator = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else None
-        log = (
-            session.read.csv(data, sep=separator, header=True, escape='"')
-            if separator
-            else session.read.parquet(data)
-        )
+        names = named_columns(ReadOptions.of({name: given[name] for name in given.keys() - {"items"}}))
+        log = open_source(session, _address(data), Hints(names=names))
         factors = spark.fit(log, model, **options, **given)
         if output.suffix.lower() == ".parquet":
             factors.write_parquet(_address(output))

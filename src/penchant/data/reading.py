@@ -116,8 +116,7 @@ def read_like(source: Any, earlier: ReadOptions, arguments: Mapping[str, Any]) -
         given, options = replace(given, rating=False), replace(options, rating=False)
     if is_sparse_matrix(source) and options.rating:
         given = replace(given, rating=3)
-    in_rule = parse_rule(options.prefer).columns if options.prefer is not None else ()
-    names = [*roles.given_names(*(getattr(options, name) for name in COLUMN_OPTIONS)), *in_rule]
+    names = named_columns(options)
     hints = Hints(
         given.encoding,
         given.header,
@@ -182,11 +181,31 @@ def as_dataset(data: Any) -> Dataset:
     return data if isinstance(data, Dataset) else read(data)
 
 
+def named_columns(options: ReadOptions) -> list[str]:
+    in_rule = parse_rule(options.prefer).columns if options.prefer is not None else ()
+    return [*roles.given_names(*(getattr(options, name) for name in COLUMN_OPTIONS)), *in_rule]
+
+
 def find_columns(table: Table, options: ReadOptions) -> tuple[dict[str, str], list[str]]:
     """The column for each role, and those that the rule and the event weights read."""
     used = Behaviour.of(options).columns(table)
     asked = {role: getattr(options, role) for role in roles.ROLES}
-    return roles.assign(table, asked, taken=used), used
+    return roles.assign(table, asked, taken=[*used, *_passed_over(table)]), used
+
+
+def _passed_over(table: Table) -> list[str]:
+    """The partition columns that no role takes unless they are named, such as a date beside a timestamp."""
+    keys = table.partition_columns
+    if not table.has_header:
+        return list(keys)
+    in_files = [name for name in table.columns if name not in keys and roles.plain(name) != "day"]
+    passed = [key for key in keys if roles.plain(key) == "day" and "month" in map(roles.plain, keys)]
+    for role in roles.ROLES:
+        if (own := roles.candidates(role, in_files)) and (
+            role == "time" or set(own) & set(roles.candidates(role, table.columns))
+        ):
+            passed += [key for key in keys if roles.candidates(role, [key])]
+    return passed
 
 
 def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset:
@@ -201,7 +220,7 @@ def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset
         for_times = {name: value for name, value in for_times.items() if getattr(given, name) is None}
         data, found = _cleaned(table, columns, used, replace(options, **for_times))
         found = replace(
-            _layout_of(table, found),
+            layout_of(table, found),
             roles=columns | ({} if options.event_weights is None else {"event": used[-1]}),
         )
         # Another source's options are those that it took, so that later ones like it take them too.
@@ -216,7 +235,7 @@ def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset
     return first_that_reads(product(marks, time_options(table, columns.get("time"), earlier)), attempt)
 
 
-def _layout_of(table: Table, found: Detected) -> Detected:
+def layout_of(table: Table, found: Detected) -> Detected:
     return replace(
         found,
         columns=tuple(table.columns),
@@ -273,7 +292,7 @@ def _described(data: Dataset, tables: Mapping[_Side, Table | None], earlier: Rea
         if table is not None:
             read_with = functools.partial(_attributes, table, role, account.columns.get(role))
             frame, notes = first_that_reads(decimal_marks(table, earlier, role), read_with)
-            detected = account.options.detected | {role: _layout_of(table, Detected())}
+            detected = account.options.detected | {role: layout_of(table, Detected())}
             account = replace(account, options=replace(account.options, detected=detected))
             if not len(data):
                 frames[role], account = frame, account.noting(*notes)

@@ -5,11 +5,14 @@ import mmap
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from penchant import extras
 from penchant.data import limits
+from penchant.data.folders import DELTA_LOG, File, files_in, files_matching, named_file
 from penchant.data.formats import open_content
 from penchant.data.layout import Hints
 from penchant.data.objects import open_object
@@ -26,11 +29,18 @@ def is_path(source: Any) -> bool:
 def open_table(source: Any, hints: Hints = Hints(), may_be_empty: bool = False) -> Table:
     require_polars_threads()
     accept_utc_offsets()
-    if is_path(source):
-        table = _open_files(os.fspath(source), _matches(os.fspath(source)), hints)
+    if isinstance(source, Table):
+        table = source
+    elif is_path(source) and os.path.isdir(Path(source, DELTA_LOG).expanduser()):  # noqa: PTH112
+        extras.require("delta")
+        from penchant.data.delta import open_delta
+
+        table = open_delta(os.fspath(source))
+    elif is_path(source):
+        table = open_files(os.fspath(source), find_files(os.fspath(source)), hints)
     elif isinstance(source, list | tuple) and source and all(map(is_path, source)):
-        names = [name for pattern in source for name in _matches(os.fspath(pattern))]
-        table = _open_files(f"{names[0]} and the rest", names, hints)
+        files = [file for name in map(os.fspath, source) for file in find_files(name, named_file)]
+        table = open_files(f"{files[0].name} and the rest", files, hints)
     elif hasattr(source, "read"):
         table = _open_stream("The input", source, hints)
     else:
@@ -44,28 +54,26 @@ def open_table(source: Any, hints: Hints = Hints(), may_be_empty: bool = False) 
     return table
 
 
-def _matches(name: str) -> list[str]:
+def find_files(name: str, alone: Callable[[str], File] = File) -> list[File]:
     """The files that a name stands for: itself, a pattern's matches, or the parts in a folder."""
     path = Path(name).expanduser()
     with reading(name):
         if path.is_dir():
-            parts = [part for part in sorted(path.iterdir()) if part.is_file() and part.name[0] not in "._"]
-            if not parts or not all(
-                part.name.startswith("part-") or part.suffix == ".parquet" for part in parts
-            ):
-                raise PenchantError(
-                    f"{name} is a folder. Name a file in it, or a pattern such as '{Path(name, '*.csv')}'."
-                )
-            return [str(part) for part in parts]
+            return files_in(name, path)
         if name == "-" or path.exists() or _SHEET.fullmatch(name):
-            return [name]
-    if found := [match for match in sorted(glob.glob(str(path), recursive=True)) if Path(match).is_file()]:  # noqa: PTH207
-        return found
+            return [alone(name)]
+        if found := files_matching(name, path):
+            return found
     raise PenchantError(f"No file matches {name}." if glob.has_magic(name) else f"There is no file {name}.")
 
 
-def _open_files(name: str, files: list[str], hints: Hints) -> Table:
-    return joined(name, [_open_file(file, hints) for file in files])
+def open_files(name: str, files: list[File], hints: Hints) -> Table:
+    keys = list(dict.fromkeys(key for file in files for key, _ in file.partition))
+    tables = [_open_file(file.name, hints) for file in files]
+    if keys:
+        values = [dict.fromkeys(keys) | dict(file.partition) for file in files]
+        tables = list(map(Table.in_partition, tables, values))
+    return joined(name, tables)
 
 
 def _open_file(name: str, hints: Hints) -> Table:

@@ -5,9 +5,9 @@ import os
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
@@ -112,6 +112,30 @@ class Table:
             self.rows, self.recover = self.recover(), None
             return part(self.rows).select(columns).collect()
 
+    def batches(self, *columns: pl.Expr) -> Iterator[pl.DataFrame]:
+        """Like `select`, for rows that need not fit in memory together."""
+        self.select(pl.first().is_null())  # any fault shows now, while the slower way can still take over
+        with reading(self.name):
+            yield from self.rows.select(columns).collect_batches()
+
+    def in_partition(self, values: Mapping[str, str | None]) -> "Table":
+        """With a column for each value that the file does not hold itself."""
+        own = {column.casefold() for column in self.columns}
+        added = {key: value for key, value in values.items() if key.casefold() not in own}
+        if not own or not added:
+            return self
+
+        def widened(rows: pl.LazyFrame) -> pl.LazyFrame:
+            constants = (pl.lit(value, pl.String).alias(key) for key, value in added.items())
+            return rows.select(
+                pl.exclude(OVERFLOW), *constants, pl.selectors.by_name(OVERFLOW, require_all=False)
+            )
+
+        def recover() -> pl.LazyFrame:
+            return widened(self.select().lazy())
+
+        return replace(self, rows=widened(self.rows), recover=recover, partition_columns=tuple(added))
+
     def place(self, row: int) -> str:
         """Where a row, counted from 0, stands: 'ratings.csv, line 12'."""
         for part in self.parts:
@@ -126,6 +150,14 @@ class Table:
         return f"{self.name}, line {line}"
 
 
+def require_same_columns(part: Table, first: str, columns: Sequence[str]) -> None:
+    if sorted(map(str.casefold, part.columns)) != sorted(map(str.casefold, columns)):
+        raise PenchantError(
+            f"{part.name} has the columns {listed(part.columns)}, and {first} has {listed(columns)}. "
+            "Files read together need the same columns."
+        )
+
+
 def joined(name: str, tables: Sequence[Table]) -> Table:
     """Several tables with the same columns, in any order or case, as one."""
     parts = [table for table in tables if table.columns] or tables[:1]
@@ -134,11 +166,7 @@ def joined(name: str, tables: Sequence[Table]) -> Table:
         return first
     own_name = {column.casefold(): column for column in first.columns}
     for part in parts:
-        if sorted(map(str.casefold, part.columns)) != sorted(map(str.casefold, first.columns)):
-            raise PenchantError(
-                f"{part.name} has the columns {listed(part.columns)}, and {first.name} has "
-                f"{listed(first.columns)}. Files read together need the same columns."
-            )
+        require_same_columns(part, first.name, first.columns)
 
     def all_match(part: Table, column: str, pattern: str) -> bool:
         return part.head[column].dtype == pl.String and part.head[column].str.contains(pattern).all()
@@ -171,4 +199,5 @@ def joined(name: str, tables: Sequence[Table]) -> Table:
         lambda: stacked(lambda part: part.select().lazy()),
         first.decimal,
         parts,
+        partition_columns=first.partition_columns,
     )

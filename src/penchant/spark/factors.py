@@ -1,7 +1,6 @@
 """`penchant.spark.fit`, and the model that it leaves on the cluster."""
 
 import functools
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +16,7 @@ from penchant import memory
 from penchant.data.attributes import aligned
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
+from penchant.data.read_options import ReadOptions
 from penchant.data.reading import read
 from penchant.data.roles import ROLES
 from penchant.data.sparse import Size, SparseRows
@@ -35,6 +35,7 @@ from penchant.recommender import Recommender
 from penchant.spark import alternating
 from penchant.spark.objectives import Explicit, Implicit, rows_of
 from penchant.spark.partitions import Block, Survey, blocks_of, use_own_cores
+from penchant.spark.reading import Source
 from penchant.store.model_file import Contents
 
 _MOST_ITEM_CELLS = 500_000_000
@@ -53,7 +54,7 @@ READING = (
 
 
 def fit(
-    log: DataFrame,
+    log: DataFrame | Source,
     model: ModelLike = "ials",
     *,
     repeats: Repeats = "exclude",
@@ -68,7 +69,7 @@ def fit(
         reading: Those options of `penchant.read` that name columns, say what cells mean, or give `items`.
     """
     chosen, repeats, seed = as_model(model), checked("repeats", repeats, Repeats), checked("seed", seed, Seed)
-    if not isinstance(log, DataFrame):
+    if not isinstance(log, DataFrame | Source):
         raise PenchantError(f"spark.fit takes a Spark DataFrame, and not {quoted(log)}.")
     if (
         not isinstance(chosen, ImplicitALS | MatrixFactorization)
@@ -80,7 +81,9 @@ def fit(
         raise no_such("option", name, ("repeats", "seed", "partitions", *READING), owner="spark.fit")
     tables = {name: reading.pop(name, None) for name in _TABLES}
     described = None if tables["items"] is None else read(None, item=reading.get("item"), **tables)
-    raw, survey = blocks_of(log, checked("partitions", partitions, Count | None), reading)
+    source = log if isinstance(log, Source) else Source.of(log)
+    partitions = checked("partitions", partitions, Count | None)
+    raw, survey, options = blocks_of(source, partitions, ReadOptions.of(reading))
     if chosen.needs_ratings and survey.scale is None:
         raise PenchantError("mf needs ratings, and the data has none. Name their column, or fit ials.")
     if described is not None:
@@ -98,12 +101,13 @@ def fit(
     users = pl.DataFrame(schema={"user_id": pl.String if survey.has_text_users else pl.Int64})
     items = aligned(None if described is None else described.items, survey.item_ids, "item_id")
     kinds = {} if described is None else described.kinds("item")
-    options = {
-        name: value for name, value in reading.items() if name not in ("liked", "decimal", "time_format")
-    }
-    learnt = (kinds, None, None, json.dumps(options), counts == 0)
+    if described is not None:
+        options = replace(
+            options, item_features=tables["item_features"], table_encoding=tables["table_encoding"]
+        )
+    learnt = (kinds, None, None, options.to_json(), counts == 0)
     contents = Contents(Ranker(chosen, fitted, fallback, nobody), users, items, repeats, seed, *learnt)
-    return Factors(blocks, contents, survey, log.sparkSession)
+    return Factors(blocks, contents, survey, source.rows.sparkSession)
 
 
 def _fitted(

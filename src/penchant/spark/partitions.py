@@ -3,27 +3,30 @@
 import os
 import pickle
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from pyspark import RDD, StorageLevel, TaskContext
-from pyspark.sql import DataFrame, functions, types
+from pyspark.sql import functions, types
 
 from penchant.data import roles
 from penchant.data.behaviour import Behaviour
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.outliers import sorted_sample
-from penchant.data.reading import read
+from penchant.data.read_options import Detected, ReadOptions
+from penchant.data.reading import find_columns, layout_of, read
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
 from penchant.data.table import Table
 from penchant.errors import NoRowsError, PenchantError, collected_warnings
+from penchant.spark.reading import Source
 
 _ROWS_PER_PARTITION = 20_000_000
+_ROW = "__penchant_row"
 
 
 def use_own_cores() -> None:
@@ -41,6 +44,7 @@ class Block:
     user_ids: Ids
     item_ids: Ids
     histories: Histories
+    detected: Detected = field(default_factory=Detected)
 
     def within(self, survey: "Survey") -> "Block":
         """With the whole log's items and scale."""
@@ -67,6 +71,7 @@ class Survey:
     scale: Scale | None
     total: float
     """Of all the values."""
+    detected: Detected
 
     @classmethod
     def of(cls, block: Block) -> "Survey":
@@ -75,7 +80,16 @@ class Survey:
         times = None if histories.times is None else sorted_sample(histories.times)
         sizes = histories.n_users, len(histories.events.values)
         is_text, total = not block.user_ids.numeric, float(values.sum(dtype=np.float64))
-        return cls(block.item_ids, *sizes, is_text, sorted_sample(values), times, histories.scale, total)
+        return cls(
+            block.item_ids,
+            *sizes,
+            is_text,
+            sorted_sample(values),
+            times,
+            histories.scale,
+            total,
+            block.detected,
+        )
 
     def __add__(self, other: "Survey") -> "Survey":
         if (self.times is None) != (other.times is None) or (self.scale is None) != (other.scale is None):
@@ -91,6 +105,7 @@ class Survey:
             else sorted_sample(np.append(self.times, other.times)),
             self.scale,
             self.total + other.total,
+            _agreed(self.detected, other.detected),
         )
 
     def as_histories(self) -> Histories:
@@ -100,10 +115,25 @@ class Survey:
         return Histories(events, None if self.times is None else np.resize(self.times, count), self.scale)
 
 
-def _block(frame: Any, options: Mapping[str, Any]) -> Block:
+def _agreed(one: Detected, other: Detected) -> Detected:
+    """Each partition sees only its own cells, and all must read them the same way."""
+    for name, option in (("day_first", "day_first"), ("decimal", "decimal"), ("epoch_unit", "time_format")):
+        if len(values := {getattr(one, name), getattr(other, name)} - {None}) > 1:
+            raise PenchantError(
+                "Groups of users differ in how their numbers or times seem to be written. Say how with "
+                f"--{option.replace('_', '-')} ({option}= in Python)."
+            )
+        if values:
+            one = replace(one, **{name: values.pop()})
+    return replace(one, year=max(filter(None, (one.year, other.year)), default=None))
+
+
+def _block(frame: Table, options: Mapping[str, Any]) -> Block:
     try:
         data = read(frame, **options)
-        return Block(data.log.user_ids, data.log.item_ids, data.histories)
+        return Block(
+            data.log.user_ids, data.log.item_ids, data.histories, data.account.options.detected["log"]
+        )
     except NoRowsError:
         if options.get("prefer") is None:
             raise
@@ -115,16 +145,17 @@ def _block(frame: Any, options: Mapping[str, Any]) -> Block:
 
 
 def blocks_of(
-    log: DataFrame, partitions: int | None, reading: Mapping[str, Any]
-) -> "tuple[RDD[Block], Survey]":
+    source: Source, partitions: int | None, given: ReadOptions
+) -> "tuple[RDD[Block], Survey, ReadOptions]":
     """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
-    table = Table("The DataFrame", pl.LazyFrame(schema=dict.fromkeys(log.columns, pl.String)))
-    behaviour = Behaviour(*(reading.get(name) for name in ("prefer", "event", "event_weights")))
-    asked = {
-        role: reading.get(role, False if behaviour and role == "rating" else None) for role in roles.ROLES
-    }
-    found = roles.assign(table, asked, taken=(used := behaviour.columns(table)))
-    options = {**reading, **dict.fromkeys(roles.ROLES, False), **found}
+    if Behaviour.of(given) and given.rating is None:
+        given = replace(given, rating=False)
+    log, separator, reading = source.rows, source.table.separator, given.given()
+    found, used = find_columns(source.table, given)
+    event = {} if given.event_weights is None else {"event": used[-1]}
+    options = {**reading, **dict.fromkeys(roles.ROLES, False), **found, **event}
+    # With no times, the later of two ratings is the one in the later row.
+    order = [_ROW] if "rating" in found and "time" not in found else []
     if "rating" in found:
         options["weight"] = False
 
@@ -135,7 +166,9 @@ def blocks_of(
             return
         try:
             with collected_warnings():
-                block = _block(pl.from_arrow(pa.Table.from_batches(rows)), options)
+                frame = pl.DataFrame(pa.Table.from_batches(rows))
+                frame = frame.sort(order).drop(order) if order else frame
+                block = _block(Table("The table", frame.lazy(), separator=separator), options)
         except NoRowsError:
             return
         except PenchantError as error:  # as a value, it reaches the caller without Spark's retries
@@ -145,11 +178,16 @@ def blocks_of(
     for name in (found["user"], found["item"]):  # what a column's other cells would decide on one machine
         if isinstance(log.schema[name].dataType, types.StringType):
             log = log.withColumn(
-                name, functions.regexp_replace(functions.trim(column(name)), r"^(\d+)\.0$", "$1")
+                name,
+                functions.regexp_replace(
+                    functions.btrim(column(name), functions.lit(" \t\r\n\xa0")), r"^(\d+)\.0$", "$1"
+                ),
             )
     cores = log.sparkSession.sparkContext.defaultParallelism
     partitions = partitions or max(cores, log.count() // _ROWS_PER_PARTITION + 1)
-    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *used]))).repartition(
+    if order:
+        log = log.withColumn(_ROW, functions.monotonically_increasing_id())
+    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *used, *order]))).repartition(
         partitions, column(found["user"])
     )
     blocks = wanted.mapInArrow(pack, "block binary").rdd.map(lambda row: pickle.loads(row[0]))
@@ -158,7 +196,10 @@ def blocks_of(
     def add(total: Survey | str | None, part: Survey | str | None) -> Survey | str | None:
         if total is None or part is None or isinstance(total, str) or isinstance(part, str):
             return part if total is None or isinstance(part, str) else total
-        return total + part
+        try:
+            return total + part
+        except PenchantError as error:
+            return str(error)
 
     survey = blocks.map(lambda block: block if isinstance(block, str) else Survey.of(block)).treeAggregate(
         None, add, add
@@ -169,4 +210,7 @@ def blocks_of(
         blocks.unpersist()
         raise PenchantError(survey or f"The DataFrame has no usable rows. Check the columns {found}.")
     scale = survey.scale and Scale.of(survey.values, reading.get("liked"), survey.total / survey.n_events)
-    return blocks, replace(survey, scale=scale)
+    detected = replace(
+        layout_of(source.table, survey.detected), decimal=survey.detected.decimal, roles=found | event
+    )
+    return blocks, replace(survey, scale=scale), replace(given, detected={"log": detected})

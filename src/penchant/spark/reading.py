@@ -1,0 +1,119 @@
+"""Files as a Spark DataFrame, with the rows that one machine reads from them."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession, types
+
+from penchant.data import folders
+from penchant.data.folders import File
+from penchant.data.layout import Hints
+from penchant.data.sources import find_files, open_files
+from penchant.data.table import Table, accept_utc_offsets, require_same_columns
+from penchant.errors import PenchantError
+
+_STRICT_CSV = {
+    "header": "true",
+    "escape": '"',
+    "multiLine": "true",
+    "enforceSchema": "false",  # or a file with its columns in another order would be read by position
+    "mode": "FAILFAST",
+    "unescapedQuoteHandling": "RAISE_ERROR",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    rows: DataFrame
+    table: Table
+    """Its columns and layout, by which roles are found and cells are read."""
+
+    @classmethod
+    def of(cls, rows: DataFrame, separator: str | None = None, partitions: tuple[str, ...] = ()) -> "Source":
+        empty = pl.LazyFrame(schema=dict.fromkeys(rows.columns, pl.String))
+        return cls(rows, Table("The DataFrame", empty, separator=separator, partition_columns=partitions))
+
+
+def open_source(session: SparkSession, name: str, hints: Hints) -> Source:
+    """`name` is a URL, or a full path that the executors share."""
+    session.conf.set("spark.sql.sources.partitionColumnTypeInference.enabled", "false")  # 007 is not 7
+    if "://" in name:
+        return _from_url(session, name)
+    accept_utc_offsets()
+    files = find_files(name)
+    if not (files := [file for file in files if not Path(file.name).is_file() or _magic(file)]):
+        raise PenchantError(f"{name} is empty.")
+    if _magic(files[0]) != b"PAR1":
+        return _by_own_reader(session, files, hints)
+    table = open_files(name, files, hints)  # which checks that their columns agree
+    reader = session.read
+    if table.partition_columns:
+        roots = [folders.table_root(Path(file.name).parent) for file in files]
+        reader = reader.option("basePath", os.path.commonpath(roots))
+    patterns = (re.sub(r"[][{}*?]", r"\\\g<0>", file.name) for file in files)
+    return Source(reader.parquet(*patterns), table)
+
+
+def _magic(file: File) -> bytes:
+    if not Path(file.name).is_file():
+        return b""
+    with Path(file.name).open("rb") as opened:
+        return opened.read(4)
+
+
+def _by_own_reader(session: SparkSession, files: list[File], hints: Hints) -> Source:
+    """A task for each file. Spark's parser could not split one either, since a cell may hold a line break."""
+    first = open_files(files[0].name, files[:1], hints)
+    name, columns = (
+        first.name,
+        [column for column in first.columns if not first.head[column].dtype.is_nested()],
+    )
+    all_columns = first.columns
+
+    def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema([(column, pa.string()) for column in columns])
+        for file in (files[number] for batch in batches for number in batch[0].to_pylist()):
+            if not (table := open_files(file.name, [file], hints)).columns:
+                continue
+            require_same_columns(table, name, all_columns)
+            own = {column.casefold(): table.column(column).cast(pl.String) for column in table.columns}
+            for frame in table.batches(*(own[column.casefold()].alias(column) for column in columns)):
+                yield from frame.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(schema).to_batches()
+
+    fields = [types.StructField(column, types.StringType()) for column in columns]
+    return Source(
+        session.range(len(files), numPartitions=len(files)).mapInArrow(rows, types.StructType(fields)), first
+    )
+
+
+def _from_url(session: SparkSession, url: str) -> Source:
+    """Only Spark can reach these files, so its parser reads them, and refuses what is not plain."""
+    scheme, _, path = url.partition("://")
+    fixed = folders.fixed_part(PurePosixPath(path))
+    java: Any = session._jvm
+    hadoop_path = java.org.apache.hadoop.fs.Path
+    system = hadoop_path(f"{scheme}://{fixed}").getFileSystem(session._jsc.hadoopConfiguration())
+    is_file = system.isFile(hadoop_path(f"{scheme}://{fixed}"))
+    root = folders.table_root(fixed)
+    # Iceberg keeps its files one folder down, in data.
+    for folder in [] if is_file else [root, root.parent] if root.name == "data" else [root]:
+        folders.refuse_table_format(
+            url,
+            f"{scheme}://{folder}",
+            lambda marker: bool(system.globStatus(hadoop_path(f"{scheme}://{folder / marker}"))),  # noqa: B023
+        )
+    reader = session.read if is_file else session.read.option("basePath", f"{scheme}://{root}")
+    suffixes = PurePosixPath(path.lower()).suffixes
+    if separator := "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else None:
+        session.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")  # to see a row's extra cells
+        rows = reader.options(sep=separator, **_STRICT_CSV).csv(url)
+    else:
+        rows = reader.option("mergeSchema", "true").parquet(url)
+    keys = {key for file in rows.inputFiles()[:1] for key in re.findall(r"/([^/=]+)=", file)}
+    return Source.of(rows, separator, tuple(column for column in rows.columns if column in keys))
