@@ -82,3 +82,47 @@ def test_given_attributes_add_to_a_users_stored_ones():
         rec.recommend(2, features={"age": 60}).rows()
         == rec.recommend(2, features={"age": 60, "club": "b"}).rows()
     )
+
+
+def timed(*rows, unit=1):
+    frame = pl.DataFrame(list(rows), ["user", "item", "qty", "time"], orient="row")
+    return frame.with_columns(pl.col("time") * unit + 19_000 * 86_400)
+
+
+@pytest.mark.parametrize("unit", [1, 86_400], ids=["seconds", "dates"])
+@pytest.mark.parametrize("reading", [{}, {"rating": "qty"}, {"weight": False}], ids=str)
+@pytest.mark.parametrize("has_times", [True, False])
+def test_a_retried_update_changes_nothing_and_says_so(unit, reading, has_times, tmp_path):
+    old = timed((1, 1, 5, 1), (1, 2, 1, 2), (2, 2, 3, 3), unit=unit)
+    new = timed((1, 1, 2, 4), (1, 1, 2, 4), (3, 3, 4, 5), (3, 3, 1, 6), (2, 2, 3, 6), unit=unit)
+    pc.fit(pc.read(old if has_times else old.drop("time"), **reading), "ials").update(new).save(
+        tmp_path / "once"
+    )
+    once = pc.load(tmp_path / "once")
+    assert once.history([1, 2, 3]).height == (4 if "rating" in reading else 8)
+    with pytest.warns(pc.PenchantWarning, match="already has all of these rows"):
+        twice = once.update(new)
+    assert twice.history([1, 2, 3]).equals(once.history([1, 2, 3]))
+    assert twice.recommend().equals(once.recommend())
+
+
+def test_a_return_in_an_update_cancels_an_earlier_purchase_once():
+    rec, returned = pc.fit(timed((1, 1, 5, 1), (2, 2, 1, 2)), "popular"), timed((1, 1, -2, 3), (1, 1, 4, 4))
+    once = rec.update(returned)
+    assert once.history(1)["weight"].to_list() == [3, 0, 4]
+    with pytest.warns(pc.PenchantWarning, match="already has all of these rows"):
+        assert once.update(returned).history(1)["weight"].to_list() == [3, 0, 4]
+
+
+def test_an_export_that_overlaps_the_last_adds_only_its_new_rows():
+    rec = pc.fit(timed((1, 1, 1, 1), (1, 2, 1, 2)), "popular")
+    with pytest.warns(pc.PenchantWarning, match="Left out 1 of the 4 rows"):
+        after = rec.update(timed((1, 2, 1, 2), (1, 2, 1, 2), (1, 1, 7, 1), (1, 3, 1, 3)))
+    assert after.history(1).select("item_id", "weight").rows() == [(1, 1), (1, 7), (2, 1), (2, 1), (3, 1)]
+
+
+def test_with_dates_alone_a_second_purchase_on_the_same_day_counts():
+    rec = pc.fit(timed((1, 1, 1, 1), (1, 2, 1, 2), unit=86_400), "popular")
+    with pytest.warns(pc.PenchantWarning, match="Left out 1 of the 3 rows"):
+        after = rec.update(timed((1, 1, 1, 1), (1, 2, 1, 2), (2, 2, 1, 2), unit=86_400))
+    assert after.history(1)["item_id"].to_list() == [1, 2, 2]

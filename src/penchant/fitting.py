@@ -153,6 +153,8 @@ class Prepared:
             model.unseen_items(data.histories),
             with_exposures(None, journaled, data.log.item_ids),
             journal=journaled.position if journaled else None,
+            tombstones=journaled.tombstones if journaled else None,
+            item_times=data.item_times,
         )
 
 

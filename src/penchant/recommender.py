@@ -377,7 +377,6 @@ class Recommender:
         """
         from penchant.data.additions import read_addition, require_read_alike
         from penchant.data.dataset import Dataset
-        from penchant.data.journaled import with_journal
         from penchant.updating import updated
 
         if not isinstance(events, Dataset):
@@ -388,16 +387,7 @@ class Recommender:
             )
         else:
             require_read_alike(events, self._read_options)
-        if events.account.journaled:
-            raise PenchantError(
-                "These rows were read with a store, so the model may hold some already. Read them without "
-                "it, and give store= to update."
-            )
-        if store is not None:
-            events = with_journal(
-                events, store, (self.histories, self._contents.items, self._contents.journal)
-            )
-        return Recommender(updated(self._contents, events))
+        return Recommender(updated(self._contents, events, store))
 
     @public
     def observe(

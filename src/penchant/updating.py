@@ -4,16 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from penchant.data.attributes import picked
+from penchant.data import tombstones
+from penchant.data.attribute_times import AttributeTimes, content_hash
 from penchant.data.dataset import Dataset
-from penchant.data.features import features_of, require_same_widths
+from penchant.data.duplicates import already_held
+from penchant.data.features import Encoder, features_of, require_same_widths
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
+from penchant.data.journaled import ModelState, with_journal
 from penchant.data.log import Log
 from penchant.data.merging import merged
 from penchant.data.read_options import ReadOptions
+from penchant.data.roles import matching_column
 from penchant.errors import PenchantError, warn
+from penchant.files import PathLike
 from penchant.indexing import reindexed
 from penchant.models.given import Change, Given, Growth
 from penchant.ranking.exploration import with_exposures
@@ -21,32 +27,96 @@ from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
 from penchant.store.model_file import Contents
 
+_UPDATES_REMEMBERED = 100
 
-def updated(old: Contents, data: Dataset) -> Contents:
-    """`data` holds the new rows, and the new or changed attributes."""
-    journaled = data.account.journaled
-    forgotten = pl.Series(dtype=pl.String) if journaled is None else journaled.forgotten
-    if len(forgotten):
-        old = _forgetting(old, forgotten)
-    model, past = old.ranker.model, old.ranker.histories
+
+def updated(old: Contents, data: Dataset, store: PathLike | None = None) -> Contents:
+    """With those rows and attributes of `data`, and those entries of the store, that it does not hold yet."""
+    if data.account.journaled:
+        raise PenchantError(
+            "These rows were read with a store, so the model may hold some already. Read them without "
+            "it, and give store= to update."
+        )
+    old, data = _without_duplicates(old, tombstones.without_forgotten(data, old.tombstones))
+    times = old.item_times or AttributeTimes()
+    if data.catalogue.table is not None and data.item_times:
+        table = data.catalogue.table.rename(lambda name: matching_column(name, old.items.columns) or name)
+        times, table = times.with_table(table, data.item_times)
+        catalogue = replace(data.catalogue, table=table)
+        data = replace(data, catalogue=catalogue, items=catalogue.applied(data.log)[1])
+    data = replace(data, item_times=times)
+    if store is not None:
+        state = ModelState(
+            old.ranker.histories, Ids(old.users["user_id"]), old.items, old.item_kinds, old.journal
+        )
+        data = with_journal(data, store, state)
+    new = replace(extended(old, data), item_times=data.item_times)
+    if journaled := data.account.journaled:
+        new = replace(
+            new,
+            feedback=with_exposures(new.feedback, journaled, Ids(new.items["item_id"])),
+            journal=journaled.position,
+            tombstones=tombstones.joined(old.tombstones, journaled.tombstones),
+        )
+    return new
+
+
+def _without_duplicates(old: Contents, data: Dataset) -> tuple[Contents, Dataset]:
+    past, log = old.ranker.histories, data.log
+    if log.times is None or not len(log) or not len(past.events.values):
+        return old, data
+    if past.times is None:
+        digest = content_hash(data.to_frame())
+        is_held = np.full(len(log), digest in old.update_hashes)
+        if not is_held[0]:
+            old = replace(old, update_hashes=(*old.update_hashes, digest)[-_UPDATES_REMEMBERED:])
+    else:
+        users = Ids(old.users["user_id"]).index(data.user_ids)[log.users]
+        items = Ids(old.items["item_id"]).index(data.item_ids)[log.items]
+        is_held = already_held(past, users, items, _values(log), log.times)
+    if not (count := int(is_held.sum())):
+        return old, data
+    if count == len(log):
+        warn("No events were added. The model already has all of these rows.")
+    else:
+        warn(f"Left out {count:,} of the {len(log):,} rows, which the model already has.")
+    return old, data.take(~is_held)
+
+
+def extended(old: Contents, data: Dataset) -> Contents:
+    """With all of these rows and attributes, and without the users whom their store has forgotten."""
+    model, past, journaled = old.ranker.model, old.ranker.histories, data.account.journaled
+    forgotten = journaled.tombstones if journaled else None
+    stays = tombstones.times_forgotten(old.users["user_id"], forgotten) == tombstones.NEVER
     new_users = (
         Ids(data.users["user_id"]).joined(data.log.user_ids) if data.users is not None else data.log.user_ids
     )
-    users, user_places = merged(old.users, data.users, new_users)
+    users, places_of_kept = merged(old.users.filter(stays), data.users, new_users)
     # An attribute in the new rows describes a new item; a known one keeps what the whole log said.
     items, item_places = merged(old.items, data.catalogue.table, data.log.item_ids, fill_from=data.items)
+    if not len(data) and stays.all() and users.equals(old.users) and items.equals(old.items):
+        return old
     require_same_widths(old.items, items, old.item_kinds)
     if old.user_encoder:
         require_same_widths(old.users, users, {each.name: each.kind for each in old.user_encoder.columns})
+    user_places = np.full(len(stays), -1, np.int32)
+    user_places[stays] = places_of_kept
     user_growth, item_growth = Growth(user_places, users.height), Growth(item_places, items.height)
     user_ids, item_ids = Ids(users["user_id"]), Ids(items["item_id"])
-    log = data.log.with_ids(user_ids, item_ids)
-    histories = _extended(past, user_growth, item_growth, log, data)
+    log, user_encoder = data.log.with_ids(user_ids, item_ids), old.user_encoder
+    is_unfitted = not len(past.events.values)
+    if not stays.all():
+        past = past.where(np.repeat(stays, past.events.row_counts))
+        user_encoder = user_encoder and _forgetting(user_encoder, users, old.users.filter(~stays))
+    if is_unfitted and (len(log) or not model.needs_log):
+        histories = replace(data, log=log).histories
+    else:
+        histories = _extended(past, user_growth, item_growth, log)
 
-    given = Given(old.seed, features_of(old.item_encoder, items), features_of(old.user_encoder, users))
+    given = Given(old.seed, features_of(old.item_encoder, items), features_of(user_encoder, users))
     fallback = Fallback.fit(histories)
     unfitted = item_growth.of_array(old.unfitted_items, True)
-    if not len(past.events.values):  # nothing was learnt, so there is nothing to keep
+    if is_unfitted and (len(log) or not model.needs_log):  # nothing was learnt, so there is nothing to keep
         fitted, unfitted = model.fit(histories, given), model.unseen_items(histories)
         if len(data):
             old = replace(old, read_options=_with_log_options(old.read_options, data.account.options))
@@ -58,16 +128,8 @@ def updated(old: Contents, data: Dataset) -> Contents:
                 (log.items, item_ids, data.catalogue.table),
             )
         )
-        touched_users = np.union1d(touched_users, user_ids.index(forgotten))
-        change = Change(
-            histories,
-            given,
-            user_growth,
-            item_growth,
-            touched_users[touched_users >= 0],
-            touched_items[unfitted[touched_items]],
-            fallback.bias,
-        )
+        new_items = touched_items[unfitted[touched_items]]
+        change = Change(histories, given, user_growth, item_growth, touched_users, new_items, fallback.bias)
         fitted = model.update(old.ranker.fitted, change)
     return replace(
         old,
@@ -76,9 +138,9 @@ def updated(old: Contents, data: Dataset) -> Contents:
         ),
         users=users,
         items=items,
+        user_encoder=user_encoder,
         unfitted_items=unfitted,
-        feedback=with_exposures(old.feedback and old.feedback.grown(item_growth), journaled, item_ids),
-        journal=journaled.position if journaled else old.journal,
+        feedback=old.feedback and old.feedback.grown(item_growth),
     )
 
 
@@ -89,20 +151,16 @@ def _with_log_options(saved: str, first_log: ReadOptions) -> str:
     return replace(options, detected=old.detected | first_log.detected).to_json()
 
 
-def _forgetting(old: Contents, users: pl.Series) -> Contents:
-    """Without these users' events and attributes. Their ids keep their places until the next fit."""
-    past, table = old.ranker.histories, old.users
-    stays = ~np.isin(np.arange(past.n_users), Ids(table["user_id"]).index(users))
-    histories = past.where(np.repeat(stays, past.events.row_counts))
-    blanked = [
-        picked(column, np.where(stays, np.arange(len(stays)), -1)) for column in table.get_columns()[1:]
-    ]
-    return replace(old, ranker=replace(old.ranker, histories=histories), users=table.with_columns(blanked))
+def _forgetting(encoder: Encoder, kept: pl.DataFrame, removed: pl.DataFrame) -> Encoder:
+    return Encoder(tuple(one.forgetting(kept[one.name], removed[one.name]) for one in encoder.columns))
 
 
-def _extended(past: Histories, users: Growth, items: Growth, log: Log, data: Dataset) -> Histories:
-    if not len(past.events.values):
-        return replace(data, log=log).histories
+def _values(log: Log) -> NDArray[np.float32]:
+    given = log.weights if log.ratings is None else log.ratings
+    return np.ones(len(log), np.float32) if given is None else given
+
+
+def _extended(past: Histories, users: Growth, items: Growth, log: Log) -> Histories:
     if len(log) and (past.scale is None) != (log.ratings is None):
         had, mend = (
             (
@@ -116,9 +174,7 @@ def _extended(past: Histories, users: Growth, items: Growth, log: Log, data: Dat
             f"The model was fitted on data with {had}, and the new rows differ. {mend} "
             "(weight= and rating= in Python)."
         )
-    values = next(
-        (values for values in (log.ratings, log.weights) if values is not None), np.ones(len(log), np.float32)
-    )
+    values = _values(log)
     times = None if past.times is None else log.times
     if past.times is not None and times is None:
         old_users = users.of_array(np.arange(past.n_users, dtype=np.int32), -1)[log.users]
@@ -134,7 +190,7 @@ def _extended(past: Histories, users: Growth, items: Growth, log: Log, data: Dat
         scale = replace(
             scale, low=min(scale.low, float(values.min())), high=max(scale.high, float(values.max()))
         )
-    if all((np.diff(growth.places) > 0).all() for growth in (users, items)):
+    if users.keeps_order and items.keeps_order:
         return Histories(items.of_columns(users.of_rows(past.events)), past.times, scale).inserted(
             log.users, log.items, values, times
         )

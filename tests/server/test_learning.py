@@ -100,7 +100,8 @@ def test_forgetting_removes_the_rows_and_hides_predictions(client, store):
     send(client, user_id="C0003", item_id="P001")
     client.delete("/v1/users?user=C0003")
     with closing(sqlite3.connect(store)) as database:
-        assert database.execute("SELECT kind, item_id FROM penchant_entries").fetchall() == [("forget", None)]
+        rows = database.execute("SELECT kind, user_id, item_id FROM penchant_entries").fetchall()
+    assert rows == [("erased", None, None), ("forget", None, None)]
     assert count(client, "C0003") == 0
     [row] = client.post("/v1/predict", json={"pairs": [["C0003", "P001"]]}).json()["predictions"]
     assert (row["user_id"], row["source"]) == ("C0003", "fallback:trending")
@@ -142,7 +143,7 @@ def test_the_commands_read_the_store(client, shop, model, store, tmp_path, capsy
 
 def test_a_store_that_is_missing_foreign_or_newer_is_refused(client, shop, store, model):
     with closing(sqlite3.connect(store)) as database, database:
-        database.execute("UPDATE penchant_state SET version = 2")
+        database.execute("UPDATE penchant_state SET version = version + 1")
     for bad, message in (
         (store, "newer Penchant"),
         ("nothing.db", "no event store"),
@@ -169,7 +170,8 @@ def test_a_store_restored_from_a_backup_does_not_reuse_numbers_that_the_model_ho
     after = rec.update(store=store)
     with closing(sqlite3.connect(store)) as database, database:
         database.execute("DELETE FROM penchant_entries")
-        database.execute("UPDATE penchant_state SET head = 0")
+        database.execute("DELETE FROM penchant_writers")
+        database.execute("UPDATE penchant_state SET head = 0, writer = NULL")
     after.save(model)
     send(connect(), user_id="new", item_id="P001")
     assert count(connect(), "new") == after.update(store=store).history("new").height == 1

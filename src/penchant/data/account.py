@@ -6,19 +6,8 @@ from typing import SupportsInt
 
 import polars as pl
 
+from penchant.checkpoints import Position
 from penchant.data.read_options import ReadOptions
-
-
-@dataclass(frozen=True)
-class Position:
-    """An event store's entries up to a number."""
-
-    store_id: str
-    number: int
-
-    def shared_with(self, other: "Position | None") -> int:
-        """How many of these entries the other has too."""
-        return min(self.number, other.number) if other and other.store_id == self.store_id else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +15,7 @@ class Journaled:
     """What an event store gave, besides rows and items."""
 
     position: Position
-    forgotten: pl.Series
+    tombstones: pl.DataFrame | None
     exposures: pl.DataFrame
     """`item_id, impressions, clicks`."""
 

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.account import Account
+from penchant.data.attribute_times import AttributeTimes
 from penchant.data.catalogue import Catalogue
 from penchant.data.histories import Histories
 from penchant.data.kinds import Kind, kinds_of
@@ -44,6 +45,7 @@ class Dataset:
     """For "item" and "user", the kinds of feature that the user set for some columns."""
     normalizer: Normalizer | None = None
     """What normalised these ratings, if anything did."""
+    item_times: AttributeTimes | None = None
 
     def __len__(self) -> int:
         return len(self.log)

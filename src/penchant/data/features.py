@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,7 +92,7 @@ def _vector(cell: Any, width: int) -> Any:
     return [np.nan] * width if cell is None or not len(cell) else cell
 
 
-def _usual_width(column: pl.Series) -> int:
+def usual_width(column: pl.Series) -> int:
     if isinstance(column.dtype, pl.Array):
         return column.dtype.size
     return int(np.bincount(_lengths(column), minlength=2)[1:].argmax()) + 1
@@ -106,7 +106,7 @@ def require_same_widths(old: pl.DataFrame, new: pl.DataFrame, kinds: Mapping[str
     """Refuse a changed table whose embeddings could not be encoded, even if no model reads them yet."""
     for name, kind in kinds.items():
         if kind == "embedding" and new is not old and new[name].dtype == pl.List:
-            width, lengths = _usual_width(old[name]), _lengths(new[name])
+            width, lengths = usual_width(old[name]), _lengths(new[name])
             for row in np.flatnonzero((lengths != width) & (lengths > 0))[:1]:
                 _numbers(new[name].slice(int(row), 1).to_list(), name, width)
 
@@ -131,7 +131,7 @@ class ColumnEncoder:
         cells, centre, knots = _cells(column, kind), np.zeros(0), np.zeros(0)
         counts: list[tuple[str, int]] = []
         if kind in ("number", "embedding"):
-            width = None if kind == "number" else _usual_width(column)
+            width = None if kind == "number" else usual_width(column)
             numbers = _numbers(cells, column.name, width).reshape(len(cells), -1)
             numbers = numbers[~np.isnan(numbers).any(axis=1)]
             centre = numbers.sum(axis=0) / max(len(numbers), 1)
@@ -157,6 +157,16 @@ class ColumnEncoder:
     @functools.cached_property
     def _position(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.terms["term"].to_list())}
+
+    def forgetting(self, kept: pl.Series, removed: pl.Series) -> "ColumnEncoder":
+        """With a number in place of each term that only the removed cells have. No cell can match it."""
+        gone, others = (
+            set(itertools.chain.from_iterable(_terms_of_each(cells.to_list(), self.kind)))
+            for cells in (removed, kept)
+        )
+        is_gone = pl.col("term").is_in(list(gone - others))
+        unnamed = pl.when(is_gone).then(pl.format(" {}", pl.int_range(pl.len()))).otherwise("term")
+        return replace(self, terms=self.terms.with_columns(term=unnamed))
 
     def names(self) -> list[str]:
         """Of the plain form's features."""

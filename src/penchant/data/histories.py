@@ -110,7 +110,7 @@ class Histories:
     def period(self) -> tuple[int, int]:
         """The times of the first and the last event, outliers aside."""
         assert self.times is not None
-        return time_range(self.times)
+        return time_range(self.times) if len(self.times) else (0, 0)
 
     @property
     def present(self) -> int:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from penchant import progress
 from penchant.data import roles
 from penchant.data.account import Account
+from penchant.data.attribute_times import AttributeTimes
 from penchant.data.attributes import match_ids, read_attributes
 from penchant.data.behaviour import Behaviour, event_columns
 from penchant.data.catalogue import Catalogue, most_frequent, tidied
@@ -38,7 +39,7 @@ from penchant.data.remembered import (
     time_options,
 )
 from penchant.data.roles import Column
-from penchant.data.sources import open_table
+from penchant.data.sources import modified_time, open_table
 from penchant.data.table import Table, require_polars_threads
 from penchant.errors import PenchantError, no_such, warn
 from penchant.files import PathLike
@@ -163,6 +164,8 @@ def read_like(source: Any, earlier: ReadOptions, arguments: Mapping[str, Any]) -
             )
         data = replace(data, liked=options.liked, chosen_kinds=options.feature_kinds())
         data = _described(data, described, earlier)
+        if data.catalogue.table is not None:
+            data = replace(data, item_times=AttributeTimes.of(data.catalogue.table, modified_time(items)))
         if store is not None:
             data = with_journal(data, store)
     if options.item_features or options.user_features:  # a kind that does not fit is an error now

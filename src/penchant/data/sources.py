@@ -96,3 +96,15 @@ def _open_stream(name: str, stream: Any, hints: Hints) -> Table:
         if isinstance(content, str):
             return open_content(name, content.encode(), None, replace(hints, encoding=None))
         return open_content(name, content, None, hints)
+
+
+def modified_time(source: Any) -> int | None:
+    """When the source's files were last written, in nanoseconds since 1970. None if it is no files."""
+    names = source if isinstance(source, list | tuple) else [source]
+    if not all(map(is_path, names)):
+        return None
+    paths: list[Path] = []
+    for name in map(os.fspath, names):
+        path = Path(sheet[1] if (sheet := _SHEET.fullmatch(name)) else name).expanduser()
+        paths += path.rglob("*") if path.is_dir() else (Path(file.name) for file in find_files(str(path)))
+    return max((path.stat().st_mtime_ns for path in paths if path.is_file()), default=None)

@@ -46,6 +46,13 @@ class Bias(Model):
 
     def fit(self, histories: Histories, given: Given) -> "BiasFit":
         ratings = histories.events
+        if not len(ratings.values):  # an update has forgotten every user
+            middle = (histories.scale.low + histories.scale.high) / 2 if histories.scale else 0.0
+            users, items = (
+                Vectors.of(offsets=np.zeros(n), known=np.zeros(n, bool))
+                for n in (len(ratings), histories.n_items)
+            )
+            return BiasFit(users, items, middle, self.damping)
         mean = float(ratings.values.mean(dtype=np.float64))
         counts, rated, raters = (ratings.column_counts, ratings.column_counts > 0, ratings.row_counts > 0)
         user_biases, item_biases = np.zeros(len(ratings), np.float32), np.zeros(len(counts))

@@ -33,7 +33,7 @@ class BuyAgain(Model):
         return {"half_life": space.half_life(7, 2)}
 
     def fit(self, histories: Histories, given: Given) -> "BuyAgainFit":
-        popularity = histories.likes.column_counts / histories.n_users
+        popularity = histories.likes.column_counts / max(histories.n_users, 1)
         itself = SparseRows.identity(histories.n_items)
         return BuyAgainFit(
             itself.with_values(1 + _TIE_BREAK * popularity), Evidence.of(histories, "events", self.half_life)

@@ -36,7 +36,7 @@ class FactorFit(Fitted):
         """The best vector for each history, with the items held fixed."""
 
     def score(self, queries: Queries) -> Products:
-        if queries.stored:
+        if queries.stored and len(self.users.known):  # an update may have forgotten every user
             return Products(self.users, queries.rows, self.items)
         folded = self.fold_in(queries.own_histories(), queries.features)
         return Products(folded, np.arange(len(queries), dtype=np.int32), self.items)

@@ -1,5 +1,6 @@
 """What a fit, or an update, is given besides the histories."""
 
+import functools
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -73,7 +74,7 @@ class Given:
 
 @dataclass(frozen=True, eq=False)
 class Growth:
-    """Where the old users, or the old items, stand among the new."""
+    """Where the old users, or the old items, stand among the new. One that was removed has −1."""
 
     places: NDArray[np.int32]
     count: int
@@ -82,9 +83,17 @@ class Growth:
     def moves(self) -> bool:
         return len(self.places) != self.count or bool((self.places != np.arange(self.count)).any())
 
+    @functools.cached_property
+    def _kept(self) -> NDArray[np.bool_] | slice:
+        return self.places >= 0 if (self.places < 0).any() else slice(None)
+
+    @property
+    def keeps_order(self) -> bool:
+        return bool((np.diff(self.places[self._kept]) > 0).all())
+
     def of_array(self, array: NDArray[Any], fill: object = 0) -> NDArray[Any]:
         grown = np.full((self.count, *array.shape[1:]), fill, array.dtype)
-        grown[self.places] = array
+        grown[self.places[self._kept]] = array[self._kept]
         return grown
 
     def of_vectors(self, vectors: "Vectors") -> "Vectors":
@@ -94,16 +103,15 @@ class Growth:
         )
 
     def of_rows(self, matrix: SparseRows) -> SparseRows:
-        if (np.diff(self.places) > 0).all():
+        if self.keeps_order and not matrix.row_counts[self.places < 0].any():
             return replace(matrix, row_start=starts_of(self.of_array(matrix.row_counts).astype(np.int64)))
         return matrix.take(self.of_array(np.arange(len(self.places), dtype=np.int32), -1).astype(np.int32))
 
     def of_columns(self, matrix: SparseRows) -> SparseRows:
-        return (
-            replace(matrix, columns=self.places[matrix.columns], n_columns=self.count)
-            if self.moves
-            else matrix
-        )
+        if not self.moves:
+            return matrix
+        moved = replace(matrix, columns=self.places[matrix.columns], n_columns=self.count)
+        return moved if isinstance(self._kept, slice) else moved.where(moved.columns >= 0)
 
 
 @dataclass(frozen=True, eq=False)

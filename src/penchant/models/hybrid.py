@@ -214,7 +214,7 @@ class HybridFit(ImplicitFit):
 
     def _pulls(self, queries: Queries, penalties: Matrix) -> Matrix:
         described = queries.features
-        if queries.stored and queries.stored_features is not None:
+        if queries.stored and queries.stored_features:
             described = queries.stored_features.take(queries.rows.clip(0))
         return self.user_priors(described, len(queries)) * penalties
 

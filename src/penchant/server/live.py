@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from penchant.data.account import Position
 from penchant.database import StoreError
 from penchant.errors import PenchantError
 from penchant.journal import Entry, Journal
@@ -84,7 +83,7 @@ class Live:
             await asyncio.sleep(0)
             if self._glances == arrived and not self._turn.locked():
                 with contextlib.suppress(StoreError):
-                    self._glances += Position(*self._journal.head()) == self.edition.position
+                    self._glances += self._journal.head() == self.edition.head
             if self._glances != arrived and not self._turn.locked():
                 return self.edition
         await self._catch_up()
@@ -148,13 +147,16 @@ class Live:
 
     async def _read_on(self) -> None:
         edition, journal = self.edition, self._journal
-        head = Position(*(journal.head() if journal.is_local else await self._asked(journal.head)))
-        if head.shared_with(edition.position) != edition.position.number:
+        head = journal.head() if journal.is_local else await self._asked(journal.head)
+        if head == edition.head:
+            return
+        is_quick = journal.is_local and head.number - edition.head.number < _FEW_ENTRIES
+        heads = edition.head, head
+        if not (journal.continues(*heads) if is_quick else await self._asked(journal.continues, *heads)):
             log.warning("The store was replaced, or restored from a backup. Reading it again.")
             self.edition = await asyncio.to_thread(self._open, edition.version)
-        elif head != edition.position:
-            pages = journal.entries(edition.position.number, head.number)
-            is_quick = journal.is_local and head.number - edition.position.number < _FEW_ENTRIES
+        else:
+            pages = journal.entries(edition.head.number, head.number)
             entries: list[Entry] = []
             while (
                 page := next(pages, None) if is_quick else await self._asked(next, pages, None)
@@ -166,16 +168,19 @@ class Live:
                 except Exception:  # they are in the store, and must not block all that comes after them
                     log.exception("Some changes to items could not be applied.")
             edition.absorb(entries)
-            edition.position = head
+            edition.head = head
 
     async def write(self, entries: Sequence[Entry]) -> int:
         """Returns how many were new, once they are durable. Writes that wait together commit together."""
-        done = asyncio.get_running_loop().create_future()
+        done: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._waiting.append((entries, done))
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._commit())
         try:
-            return await asyncio.wait_for(done, _WRITE_PATIENCE)
+            new = await asyncio.wait_for(done, _WRITE_PATIENCE)
+            if entries and entries[0].kind == "forget":
+                await asyncio.get_running_loop().run_in_executor(self._writer, self._journal.checkpoint)
+            return new
         except TimeoutError:
             raise StoreError(f"The store {self._journal.name} does not answer.") from None
 
@@ -183,9 +188,7 @@ class Live:
         while group := [(entries, done) for entries, done in self._waiting if not done.done()]:
             self._waiting = []
             batches = [entries for entries, _ in group]
-            commit = asyncio.get_running_loop().run_in_executor(
-                self._writer, self._journal.append, batches, self.edition.position.number
-            )
+            commit = asyncio.get_running_loop().run_in_executor(self._writer, self._journal.append, batches)
             await asyncio.wait([commit])
             if isinstance(error := commit.exception(), StoreError):
                 self._set_write_error(error)

@@ -8,11 +8,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from penchant.checkpoints import canonical_id
+from penchant.data.attribute_times import value_checksum
+from penchant.data.attributes import aligned
 from penchant.data.durations import DAY
 from penchant.data.ids import UNKNOWN, Ids
-from penchant.data.journaled import as_cell
+from penchant.data.item_changes import Columns
 from penchant.data.roles import plain
 from penchant.data.scale import Scale
+from penchant.data.stray_ids import PLACEHOLDERS
 from penchant.errors import PenchantError, quoted
 from penchant.journal import Entry
 from penchant.server import schemas, timestamps
@@ -24,7 +28,9 @@ def _id(value: Any, field: str, ids: Ids | None = None) -> str:
     """As text, and as the model spells it."""
     if not (text := str(value).strip()):
         raise FieldError(field, f"{field} is blank.")
-    index = UNKNOWN if ids is None or not text[-1].isdecimal() else int(ids.index([text])[0])
+    if ids is not None and ids.numeric:
+        return whole if "." in text and "." not in (whole := canonical_id(text)) else text
+    index = UNKNOWN if ids is None else int(ids.index([text])[0])
     return text if ids is None or index == UNKNOWN else str(ids.values[index])
 
 
@@ -42,7 +48,7 @@ def events(edition: Edition, request: schemas.Events) -> list[Entry]:
         name = None if event.event_id is None else _id(event.event_id, at + "event_id")
         item = _id(event.item_id, at + "item_id", derived.item_ids)
         entries.append(
-            Entry(0, event.type, user, item, event.rating, event.weight, times.get(place, now), name)
+            Entry(0, event.type, user, item, event.rating, event.weight, times.get(place, now), event_id=name)
         )
     return entries
 
@@ -79,12 +85,12 @@ def _times(given: list[schemas.Event], now: int) -> dict[int, int]:
 
 
 def items(edition: Edition, request: schemas.Items) -> list[Entry]:
-    table, entries = edition.derived.contents.items, []
-    types: dict[str, Any] = {plain(name): dtype for name, dtype in table.schema.items()}
+    table, item_ids = edition.derived.contents.items, edition.derived.item_ids
+    columns, changes = Columns(table, edition.derived.contents.item_kinds), []
     samples = (
         column.drop_nulls().head(20) for column in table.get_columns()[1:] if column.dtype == pl.String
     )
-    dated = {plain(one.name) for one in samples if len(one) and one.str.contains(r"^\d{4}-\d\d-\d\d").all()}
+    dated = {one.name for one in samples if len(one) and one.str.contains(r"^\d{4}-\d\d-\d\d").all()}
     dates: dict[str, Any] = {}
     for place, row in enumerate(request.items):
         at = f"items[{place}]."
@@ -98,17 +104,34 @@ def items(edition: Edition, request: schemas.Items) -> list[Entry]:
         for name, value in attributes.items():
             if plain(name) in ("", "itemid") or len(name) > 100 or not name.isprintable() or name[0] in "^*":
                 raise FieldError(at + name, f"A column cannot be called {quoted(name)}.")
-            if plain(name) not in types and len(types) >= MOST_COLUMNS:
+            if columns.name_of(name) not in columns.types and len(columns.types) >= MOST_COLUMNS:
                 raise FieldError(at + name, f"The item table may have up to {MOST_COLUMNS} columns.")
-            if plain(name) in dated:
+            if columns.name_of(name) in dated:
                 dates[at + name] = value
             try:
-                types.setdefault(plain(name), as_cell(value, types.get(plain(name))).dtype)
+                columns.cell(columns.name_of(name), value)
             except PenchantError as error:
                 raise FieldError(at + name, str(error)) from None
-        text = _id(item, at + "item_id", edition.derived.item_ids)
-        entries.append(Entry(0, "item", item_id=text, time=time.time_ns(), attributes=json.dumps(attributes)))
+        text = _id(item, at + "item_id", item_ids)
+        if text.lower() in PLACEHOLDERS and item_ids.index([text])[0] == UNKNOWN:
+            raise FieldError(at + "item_id", f"{quoted(text)} stands for a missing id. Send the item's own.")
+        changes.append((text, attributes))
     _check_dates(dates)
+    return _item_entries(changes, table, columns)
+
+
+def _item_entries(
+    changes: list[tuple[str, dict[str, Any]]], table: pl.DataFrame, columns: Columns
+) -> list[Entry]:
+    rows = aligned(table, Ids(pl.Series([item for item, _ in changes], dtype=pl.String)), "item_id")
+    named = {columns.name_of(name) for _, attributes in changes for name in attributes}
+    cells = {name: rows[name].to_list() if name in rows else [None] * len(changes) for name in named}
+    entries, entry = [], Entry(0, "item", time=time.time_ns())
+    for place, (item, attributes) in enumerate(changes):
+        replaced = json.dumps(
+            {name: value_checksum(cells[columns.name_of(name)][place]) for name in attributes}
+        )
+        entries.append(entry._replace(item_id=item, attributes=json.dumps(attributes), replaced=replaced))
     return entries
 
 

@@ -18,7 +18,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant import models
-from penchant.data.account import Position
+from penchant.checkpoints import Position
+from penchant.data.attribute_times import AttributeTimes
 from penchant.data.features import Encoder
 from penchant.data.kinds import Kind
 from penchant.files import PathLike
@@ -51,6 +52,11 @@ class Contents:
     verdict: str | None = None
     journal: Position | None = None
     """The entries of an event store that it holds."""
+    tombstones: pl.DataFrame | None = None
+    """Of the forgotten users, whose old rows an update refuses."""
+    item_times: AttributeTimes | None = None
+    update_hashes: tuple[str, ...] = ()
+    """Of the latest updates' rows, if the model keeps no times to recognise them by."""
 
     def is_sound(self) -> bool:
         histories = self.ranker.histories
@@ -104,7 +110,9 @@ def load(path: PathLike, mapped: BinaryIO | None = None) -> Contents:
 
 def _flattened(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, pl.DataFrame):
-        value = np.frombuffer(value.write_ipc_stream(None).getbuffer(), np.uint8)
+        # The newer layout for text shares buffers, which still hold the text of rows that were removed.
+        stream = value.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+        value = np.frombuffer(stream.getbuffer(), np.uint8)
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return path
