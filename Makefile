@@ -1,4 +1,4 @@
-# Each target installs what it needs into .venv. Choose another Python with PYTHON=python3.13.
+# Each target installs what it needs into .venv. Choose another Python with PYTHON=/path/to/python.
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 WHEEL_BIN := $(BIN:.venv/%=.cache/wheel/%)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -47,16 +46,9 @@ class Row:
         return not self.contender.startswith("penchant")
 
 
-def _base_python(contender: str) -> str:
-    if contender != "myfm" or sys.version_info >= (3, 12):
-        return sys.executable
-    if (
-        newer := os.environ.get("PENCHANT_NEWER_PYTHON")
-        or shutil.which("python3.12")
-        or shutil.which("python3.13")
-    ):
-        return newer
-    raise MissingDataError("myFM needs Python 3.12 or later; name one in PENCHANT_NEWER_PYTHON")
+def _base_python() -> str:
+    """Peers have no builds for a new Python at first, so they can run on an older one."""
+    return os.environ.get("PENCHANT_PEER_PYTHON") or sys.executable
 
 
 def python_of(contender: str) -> Path:
@@ -67,7 +59,7 @@ def python_of(contender: str) -> Path:
     packages, installed = [*PEERS[contender], "polars"], folder / "installed.txt"
     if not installed.exists() or installed.read_text().split() != packages:
         print(f"Installing {' '.join(packages)}", file=sys.stderr)
-        subprocess.run([_base_python(contender), "-m", "venv", folder], check=True)
+        subprocess.run([_base_python(), "-m", "venv", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True, stdout=sys.stderr)
         installed.write_text("\n".join(packages))
     return python

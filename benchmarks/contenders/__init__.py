@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -10,10 +10,8 @@ import polars as pl
 if TYPE_CHECKING:
     import scipy.sparse
 
-T = TypeVar("T")
 
-
-def timed(work: Callable[[], T], runs: int = 1) -> tuple[float, T]:
+def timed[T](work: Callable[[], T], runs: int = 1) -> tuple[float, T]:
     """The best time of some runs, and the last result."""
     best = float("inf")
     for _ in range(runs):
@@ -29,7 +27,7 @@ def per_call(ask: Callable[[int], Any], users: list[int]) -> float:
     return timed(lambda: sum(ask(user) is None for user in users), runs=3)[0] / len(users)
 
 
-def matrix_of(train: str) -> "scipy.sparse.csr_matrix":
+def matrix_of(train: str) -> scipy.sparse.csr_matrix:
     """Users by items, with the whole-number ids as indices."""
     import scipy.sparse
 
@@ -55,7 +53,7 @@ def write_predictions(predictions: Any, test: str, path: str) -> None:
 
 
 def write_best(
-    scores_of: Callable[[np.ndarray], np.ndarray], seen: "scipy.sparse.csr_matrix", test: str, path: str
+    scores_of: Callable[[np.ndarray], np.ndarray], seen: scipy.sparse.csr_matrix, test: str, path: str
 ) -> None:
     """The test users' top 20, for a library that gives blocks of scores."""
     users, best = pl.read_parquet(test)["user_id"].unique().to_numpy(), []

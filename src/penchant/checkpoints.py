@@ -58,14 +58,14 @@ class Position:
     def has_read(self, writer: str, number: int) -> bool:
         return number <= self.vector.get(writer, 0)
 
-    def has_diverged_from(self, store: "Position") -> bool:
+    def has_diverged_from(self, store: Position) -> bool:
         """Whether this holds entries of a copy of the store, or ones that a restored store has lost."""
         theirs = store.vector
         return self.store_id == store.store_id and any(
             number > theirs.get(writer, 0) for writer, number in self.vector.items()
         )
 
-    def advanced_to(self, store: "Position", deferred: pl.DataFrame) -> "Position":
+    def advanced_to(self, store: Position, deferred: pl.DataFrame) -> Position:
         mine = self.vector
         writers = mine | {writer: max(number, mine.get(writer, 0)) for writer, number in store.vector.items()}
         return Position(store.store_id, store.number, writers, deferred if deferred.height else None)

@@ -220,7 +220,7 @@ def _url_of(store: PathLike) -> sa.URL:
         return sa.URL.create("sqlite", database=str(as_path(store)))
     try:
         url = sa.make_url(store)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = sa.URL.create("")  # the text may hold a password, so it is not shown
     if url.get_backend_name() in ("postgres", "postgresql"):
         extras.require("postgres")

@@ -37,14 +37,14 @@ class Derived:
     def feedback(self) -> Feedback:
         return self.contents.feedback or Feedback.none(len(self.item_ids))
 
-    def with_feedback(self, feedback: Feedback) -> "Derived":
+    def with_feedback(self, feedback: Feedback) -> Derived:
         """Keeps all that has been worked out, but the posterior."""
         changed = copy.copy(self)
         changed.contents = replace(self.contents, feedback=feedback)
         vars(changed).pop("posterior", None)
         return changed
 
-    def with_items(self, table: pl.DataFrame) -> "Derived":
+    def with_items(self, table: pl.DataFrame) -> Derived:
         """For the same items, with other numbers or flags. Only the rules look at those anew."""
         changed = copy.copy(self)
         changed.contents, changed.item_rules = (

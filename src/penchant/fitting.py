@@ -91,16 +91,16 @@ class Prepared:
     shared: Shared | None = None
 
     @classmethod
-    def for_model(cls, data: Dataset, model: Model, seed: int) -> "Prepared":
+    def for_model(cls, data: Dataset, model: Model, seed: int) -> Prepared:
         require_fit(model, data)
         return cls._of(data, seed, model.reads_user_features, None)
 
     @classmethod
-    def for_search(cls, data: Dataset, seed: int) -> "Prepared":
+    def for_search(cls, data: Dataset, seed: int) -> Prepared:
         return cls._of(data, seed, True, Shared())
 
     @classmethod
-    def _of(cls, data: Dataset, seed: int, describes_users: bool, shared: Shared | None) -> "Prepared":
+    def _of(cls, data: Dataset, seed: int, describes_users: bool, shared: Shared | None) -> Prepared:
         encoder = _encoder(data, "user") if describes_users else None
         if encoder and data.users is not None:  # a user who is only in the table is known by their attributes
             everyone, log = Ids(data.users["user_id"]), data.log

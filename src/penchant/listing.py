@@ -45,7 +45,7 @@ class Listing(NamedTuple):
         explore: float,
         seed: int | None,
         explain: bool,
-    ) -> "Listing":
+    ) -> Listing:
         k, mode = list_length(k, derived.item_ids), derived.repeats(repeats)
         askers, queries = derived.askers.queries(users, history, features)
         allowed = derived.item_rules.allowed(only, exclude, where)

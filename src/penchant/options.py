@@ -5,15 +5,12 @@ import inspect
 import math
 import typing
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from penchant.errors import PenchantError, no_such, quoted
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 Count = Annotated[int, Meta(ge=1)]
 NonNegative = Annotated[float, Meta(ge=0)]
@@ -39,7 +36,7 @@ def checked(name: str, value: object, declared: Any) -> Any:
     return converted
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
+def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Answer a misspelt keyword with a suggestion instead of a TypeError."""
     names = dict.fromkeys(name for name in inspect.signature(function).parameters if name != "self")
 

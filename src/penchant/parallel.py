@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from threadpoolctl import ThreadpoolController
 
 from penchant.errors import PenchantError, quoted
 
-T = TypeVar("T")
 Span = tuple[int, int]
 
 _MOST_THREADS = 256
@@ -66,7 +65,7 @@ def row_spans(row_start: NDArray[np.int64], size: int = 100_000) -> list[Span]:
     return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(row_start) - 1})))
 
 
-def run(work: Callable[..., T], chunks: Sequence[tuple[Any, ...]], *shared: Any) -> list[T]:
+def run[T](work: Callable[..., T], chunks: Sequence[tuple[Any, ...]], *shared: Any) -> list[T]:
     """`[work(*chunk, *shared) for chunk in chunks]`, on all threads."""
     if len(chunks) <= 1:
         return [work(*chunk, *shared) for chunk in chunks]

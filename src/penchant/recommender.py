@@ -123,7 +123,7 @@ class Recommender:
         return advice(self._ranker, self.repeats)
 
     @public
-    def with_index(self, index: Literal["ann", "exact"], recall: float = 0.95) -> "Recommender":
+    def with_index(self, index: Literal["ann", "exact"], recall: float = 0.95) -> Recommender:
         """A new recommender that searches approximately, calibrated to this recall, or exactly."""
         ranker = replace(self._ranker, index=None, similar_index=None)
         if checked("index", index, Literal["ann", "exact"]) == "ann":
@@ -369,7 +369,7 @@ class Recommender:
             raise PenchantError(f"The model has no user {askers[int(rows.argmin())]}.")
         return frames.weight_frame(askers, vectors[0], rows, np.array(encoder.names())[used])
 
-    def update(self, events: Any = None, *, store: PathLike | None = None, **reading: Any) -> "Recommender":
+    def update(self, events: Any = None, *, store: PathLike | None = None, **reading: Any) -> Recommender:
         """A new recommender that also holds these events, items and users, without a full fit.
 
         It takes a data set, or the arguments of `read`, such as `items=` for new or changed items. Those in
@@ -392,7 +392,7 @@ class Recommender:
     @public
     def observe(
         self, impressions: Any = None, clicks: Any = None, *, item: Column = None, encoding: str | None = None
-    ) -> "Recommender":
+    ) -> Recommender:
         """A new recommender whose exploration also knows that these items were shown, and these clicked.
 
         Each is a list of ids, `{id: count}`, or a table or file with a row for each time, such as a list that

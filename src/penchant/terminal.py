@@ -44,7 +44,7 @@ class Terminal:
                 bars.remove_task(task)
 
     @contextmanager
-    def _shown_bars(self) -> Iterator["Progress"]:
+    def _shown_bars(self) -> Iterator[Progress]:
         if self._bars is not None:
             yield self._bars
             return

@@ -151,9 +151,9 @@ class Reading:
         self,
         source: str | None,
         quietly: bool = False,
-        earlier: "ReadOptions | None" = None,
+        earlier: ReadOptions | None = None,
         is_update: bool = False,
-    ) -> "Dataset":
+    ) -> Dataset:
         """Read the data and, unless `quietly`, say in short what was done. `earlier` is from a fit."""
         from penchant.data.additions import read_addition
         from penchant.data.read_options import ReadOptions
@@ -200,7 +200,7 @@ class Splitting:
     seed: int = 0
     """The same seed and data give the same result."""
 
-    def apply(self, data: "Dataset") -> "list[Split]":
+    def apply(self, data: Dataset) -> list[Split]:
         from penchant.evaluation import split
 
         by = self.by or ("time" if data.log.times is not None else "k-fold" if self.folds else "random")
@@ -255,7 +255,7 @@ def parsed_features(entries: list[str] | None) -> dict[str, str] | None:
     return None if entries is None else features
 
 
-def shown_columns(asked: list[str] | None, table: "pl.DataFrame") -> list[str]:
+def shown_columns(asked: list[str] | None, table: pl.DataFrame) -> list[str]:
     from penchant.data.roles import title_column
 
     if asked is not None:
@@ -263,7 +263,7 @@ def shown_columns(asked: list[str] | None, table: "pl.DataFrame") -> list[str]:
     return [title] if (title := title_column(table.columns)) else []
 
 
-def parsed_history(entries: list[str] | None, items: "pl.DataFrame") -> list[str] | dict[str, float] | None:
+def parsed_history(entries: list[str] | None, items: pl.DataFrame) -> list[str] | dict[str, float] | None:
     """Ids, or ids with values. An id that itself holds "=" is taken whole if it is in the catalogue."""
     from penchant.data.ids import UNKNOWN, Ids
 
@@ -280,7 +280,7 @@ def parsed_history(entries: list[str] | None, items: "pl.DataFrame") -> list[str
         ) from None
 
 
-def chosen_model(name: str, settings: list[str] | None) -> "Model":
+def chosen_model(name: str, settings: list[str] | None) -> Model:
     """The model called `name`, with options given as NAME=VALUE."""
     from penchant import models
 

@@ -96,6 +96,6 @@ def _browse(url: str) -> None:
     opening.start()
 
 
-def _show(heading: str, rows: "pl.DataFrame") -> None:
+def _show(heading: str, rows: pl.DataFrame) -> None:
     print_text(f"\n{heading}")
     print_table(rows.select("rank", *_SHOWN, "reason" if "reason" in rows else "source"))

@@ -75,7 +75,7 @@ def fit(
     options: dict[str, Any] = searching.options() | {"repeats": repeats, "seed": seed, "start": earlier}
     options |= {"index": index, "recall": recall, "recipe": saved and replace(saved, read=None)}
 
-    def fitting(dataset: "Dataset") -> "Recommender":
+    def fitting(dataset: Dataset) -> Recommender:
         if saved:
             saved.check_tables(dataset)
         return pc.fit(dataset, chosen, **options)
@@ -84,12 +84,12 @@ def fit(
 
 
 def fit_and_save(
-    fitting: "Callable[[Dataset], Recommender]",
+    fitting: Callable[[Dataset], Recommender],
     data: str | None,
     output: Path,
     searching: Searching,
     reading: Reading,
-    earlier: "ReadOptions | None" = None,
+    earlier: ReadOptions | None = None,
 ) -> None:
     targets = [writable_path(path) for path in (output, searching.save_recipe) if path]
     if len(set(targets)) < len(targets):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def session_on(master: str) -> "Iterator[SparkSession]":
+def session_on(master: str) -> Iterator[SparkSession]:
     extras.require("spark")
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
@@ -58,7 +58,7 @@ def _address(path: str | Path) -> str:
 
 
 def fit(
-    master: str, data: str | None, model: "Model | None", output: Path, reading: Reading, **options: Any
+    master: str, data: str | None, model: Model | None, output: Path, reading: Reading, **options: Any
 ) -> None:
     if data is None or model is None:
         raise PenchantError("--spark needs a log, and --model ials or --model mf.")
@@ -85,7 +85,7 @@ def fit(
     progress.note(f"Fitted {model.name} on Spark, and saved it as {output}.")
 
 
-def recommend(master: str, model: "Recommender", k: int, output: Path | None, **options: Any) -> None:
+def recommend(master: str, model: Recommender, k: int, output: Path | None, **options: Any) -> None:
     if output is None or output.suffix.lower() != ".parquet":
         raise PenchantError(
             "--spark writes a folder of Parquet files. Name a new one, as in -o lists.parquet."

@@ -37,7 +37,7 @@ class Output:
         if self.output is not None and self.format not in (format_of(self.output), None):
             raise PenchantError(f"--format {self.format} does not match {self.output}. Leave --format out.")
 
-    def report(self, outcome: "Result | Comparison") -> None:
+    def report(self, outcome: Result | Comparison) -> None:
         """Write a result or a comparison: as text to read, in full as JSON, or as its table."""
         from penchant.evaluation.text import caption
 
@@ -53,7 +53,7 @@ class Output:
             outcome.to_json(self.output)
         progress.note(caption(outcome))
 
-    def write(self, batches: "Iterable[pl.DataFrame]") -> None:
+    def write(self, batches: Iterable[pl.DataFrame]) -> None:
         from penchant.data import writing
 
         self.check()
@@ -91,7 +91,7 @@ def print_text(renderable: Any, wrap: bool = True) -> None:
     Console(markup=False, highlight=False, emoji=False, width=width).print(renderable, soft_wrap=not wrap)
 
 
-def print_table(frame: "pl.DataFrame") -> None:
+def print_table(frame: pl.DataFrame) -> None:
     from rich import box
     from rich.table import Table
 

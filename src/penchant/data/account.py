@@ -35,10 +35,10 @@ class Account:
     options: ReadOptions = field(default_factory=ReadOptions)
     journaled: Journaled | None = None
 
-    def dropping(self, reason: str, rows: SupportsInt) -> "Account":
+    def dropping(self, reason: str, rows: SupportsInt) -> Account:
         if not rows:
             return self
         return replace(self, dropped={**self.dropped, reason: self.dropped.get(reason, 0) + int(rows)})
 
-    def noting(self, *notes: str) -> "Account":
+    def noting(self, *notes: str) -> Account:
         return replace(self, notes=self.notes + notes)

@@ -44,13 +44,13 @@ class AttributeTimes:
     """By their `content_hash`, when the latest tables with no date were first read."""
 
     @classmethod
-    def of(cls, table: pl.DataFrame, modified: int | None) -> "AttributeTimes":
+    def of(cls, table: pl.DataFrame, modified: int | None) -> AttributeTimes:
         now, columns = time.time_ns(), tuple(table.columns[1:])
         if modified is None:
             return cls(now, False, columns, first_read={content_hash(table): now})
         return cls(min(modified, now), True, columns)
 
-    def with_table(self, table: pl.DataFrame, its: "AttributeTimes") -> tuple["AttributeTimes", pl.DataFrame]:
+    def with_table(self, table: pl.DataFrame, its: AttributeTimes) -> tuple[AttributeTimes, pl.DataFrame]:
         """After an update with this table; and the table, with blanks where a posted value is newer."""
         first_read = its.first_read | self.first_read
         when = min((first_read[content] for content in its.first_read), default=its.time)
@@ -67,7 +67,7 @@ class AttributeTimes:
         latest = dict(sorted(first_read.items(), key=lambda pair: pair[1])[-_TABLES_REMEMBERED:])
         return replace(self, from_tables=_overwritten(self.from_tables, stamps), first_read=latest), table
 
-    def with_posted(self, stamps: pl.DataFrame) -> "AttributeTimes":
+    def with_posted(self, stamps: pl.DataFrame) -> AttributeTimes:
         return replace(self, from_server=_overwritten(self.from_server, stamps))
 
 

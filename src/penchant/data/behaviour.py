@@ -39,7 +39,7 @@ class Behaviour:
             )
 
     @classmethod
-    def of(cls, options: ReadOptions) -> "Behaviour":
+    def of(cls, options: ReadOptions) -> Behaviour:
         return cls(options.prefer, options.event, options.event_weights)
 
     def __bool__(self) -> bool:

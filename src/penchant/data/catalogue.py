@@ -22,7 +22,7 @@ class Catalogue:
     in_log: Mapping[str, Coded] = field(default_factory=dict)
     """A value for each row of the log. They stay by row so that a split's training part sees only its own."""
 
-    def keep(self, rows: NDArray[np.bool_]) -> "Catalogue":
+    def keep(self, rows: NDArray[np.bool_]) -> Catalogue:
         return Catalogue(self.table, {name: coded.keep(rows) for name, coded in self.in_log.items()})
 
     def applied(self, log: Log) -> tuple[Log, pl.DataFrame]:

@@ -25,7 +25,7 @@ class Coded:
     labels: pl.Series
 
     @classmethod
-    def of(cls, column: pl.Series) -> "Coded":
+    def of(cls, column: pl.Series) -> Coded:
         if column.dtype.is_integer() and column.null_count() < len(column):
             low, high = int(column.min()), int(column.max())  # type: ignore[arg-type]
             if high - low <= len(column) and low > -(2**31) and high < 2**31 - 1:
@@ -42,7 +42,7 @@ class Coded:
         return cls(found["code"].cast(pl.Int32).to_numpy(), labels)
 
     @classmethod
-    def _of_range(cls, column: pl.Series, low: int, high: int) -> "Coded":
+    def _of_range(cls, column: pl.Series, low: int, high: int) -> Coded:
         codes, has_nulls = np.empty(len(column), np.int32), column.has_nulls()
         if has_nulls or column.dtype in (pl.Int128, pl.UInt128):
             column = column.cast(pl.Int32).fill_null(high + 1)
@@ -55,7 +55,7 @@ class Coded:
         parallel.run(fill, parallel.spans(len(codes), _CHUNK))
         return cls(codes, pl.Series(np.arange(low, high + 1)).extend_constant(None, int(has_nulls)))
 
-    def keep(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> "Coded":
+    def keep(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> Coded:
         return Coded(self.codes[rows], self.labels)
 
     def used(self) -> NDArray[np.bool_]:

@@ -109,7 +109,7 @@ class Condition:
     def _converted(self, convert: Callable[[str], Any], kind: str) -> list[Any]:
         try:
             return [convert(value) for value in self.values]
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise PenchantError(
                 f"{self.column} holds {kind}, and cannot be compared with {quoted('|'.join(self.values))}."
             ) from None

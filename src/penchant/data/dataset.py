@@ -93,7 +93,7 @@ class Dataset:
         """The ids of the items that have rows."""
         return self.item_ids.filter(count_each(self.log.items, self.n_items) > 0)
 
-    def take(self, rows: NDArray[np.bool_]) -> "Dataset":
+    def take(self, rows: NDArray[np.bool_]) -> Dataset:
         """The marked rows, as if they alone had been read with the same item and user tables."""
         require_polars_threads()
         catalogue = self.catalogue.keep(rows)
@@ -127,7 +127,7 @@ class Dataset:
             ]
         return pl.DataFrame(columns)
 
-    def matrix(self) -> "scipy.sparse.csr_array":
+    def matrix(self) -> scipy.sparse.csr_array:
         """Users by items: each pair's rating, or its total weight after returns."""
         matrix = self.histories.matrix().to_scipy().copy()
         if self.scale is None:

@@ -80,7 +80,7 @@ def _as_numbers(cells: Sequence[Any], width: int | None) -> NDArray[np.float64] 
     shape = (len(cells),) if width is None else (len(cells), width)
     try:
         numbers = np.array(cells if width is None else [_vector(cell, width) for cell in cells], float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return numbers.reshape(shape) if numbers.shape == shape or not cells else None
 
@@ -127,7 +127,7 @@ class ColumnEncoder:
     knots: NDArray[np.float64]
 
     @classmethod
-    def fit(cls, column: pl.Series, kind: Kind) -> "ColumnEncoder":
+    def fit(cls, column: pl.Series, kind: Kind) -> ColumnEncoder:
         cells, centre, knots = _cells(column, kind), np.zeros(0), np.zeros(0)
         counts: list[tuple[str, int]] = []
         if kind in ("number", "embedding"):
@@ -158,7 +158,7 @@ class ColumnEncoder:
     def _position(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.terms["term"].to_list())}
 
-    def forgetting(self, kept: pl.Series, removed: pl.Series) -> "ColumnEncoder":
+    def forgetting(self, kept: pl.Series, removed: pl.Series) -> ColumnEncoder:
         """With a number in place of each term that only the removed cells have. No cell can match it."""
         gone, others = (
             set(itertools.chain.from_iterable(_terms_of_each(cells.to_list(), self.kind)))
@@ -221,7 +221,7 @@ class Encoder:
     columns: tuple[ColumnEncoder, ...]
 
     @classmethod
-    def fit(cls, table: pl.DataFrame, kinds: Mapping[str, Kind]) -> "Encoder":
+    def fit(cls, table: pl.DataFrame, kinds: Mapping[str, Kind]) -> Encoder:
         columns = [ColumnEncoder.fit(table[name], kind) for name, kind in kinds.items() if kind != "filter"]
         return cls(tuple(column for column in columns if column.names()))
 
@@ -239,7 +239,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: NDArray[np.integer]) -> "Features":
+    def take(self, positions: NDArray[np.integer]) -> Features:
         if not isinstance(self.rows, pl.DataFrame):
             return Features(self.encoder, [self.rows[position] for position in positions])
         return Features(

@@ -35,7 +35,7 @@ class Histories:
         times: NDArray[np.int64] | None,
         shape: tuple[int, int],
         scale: Scale | None,
-    ) -> "Histories":
+    ) -> Histories:
         """From rows in any order. Without `values`, each row is one event of weight 1."""
         if values is None and times is None:
             (starts, columns), weights, when = pairs.sorted_items(users, items, shape[0]), None, None
@@ -52,7 +52,7 @@ class Histories:
         items: NDArray[np.int32],
         values: NDArray[np.float32],
         times: NDArray[np.int64] | None,
-    ) -> "Histories":
+    ) -> Histories:
         """With some more rows, each after the old ones of its pair. The old rows are not sorted again."""
         order, old = pairs.pair_order(users, items), self.events
         users, items = users[order], items[order]
@@ -84,7 +84,7 @@ class Histories:
         )
         return Histories(events, when, self.scale)._settled(values)
 
-    def _settled(self, added: NDArray[np.float32] | None) -> "Histories":
+    def _settled(self, added: NDArray[np.float32] | None) -> Histories:
         """With returns among the `added` values taken off, or with only each pair's latest rating."""
         events = self.events
         if self.scale is None and added is not None and (added < 0).any():
@@ -181,13 +181,13 @@ class Histories:
         summed = self.merged(self.event_likes())
         return summed.where(summed.values == 0)
 
-    def where(self, keep: NDArray[np.bool_]) -> "Histories":
+    def where(self, keep: NDArray[np.bool_]) -> Histories:
         if keep.all():
             return self
         times = None if self.times is None else self.times[keep]
         return Histories(self.events.where(keep), times, self.scale)
 
-    def take(self, rows: NDArray[np.int32]) -> "Histories":
+    def take(self, rows: NDArray[np.int32]) -> Histories:
         """Some users' histories, in that order. Row −1 is an empty history."""
         row_start, entries = self.events.positions(rows)
         columns, values = self.events.columns[entries], self.events.values[entries]

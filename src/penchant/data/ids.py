@@ -162,7 +162,7 @@ class Ids:
         place = bisect.bisect_left(stretch, text)
         return start + place, stretch[place] if place < len(stretch) else ""
 
-    def _as_mine(self, given: "list[Any] | pl.Series") -> pl.Series:
+    def _as_mine(self, given: list[Any] | pl.Series) -> pl.Series:
         """The asked ids as a column: of this table's type where they all fit it, else text."""
         if isinstance(given, pl.Series) and given.dtype.is_integer():
             whole = given.cast(pl.Int64, strict=False)
@@ -222,7 +222,7 @@ class Ids:
             indices[rows] = np.where(indices[rows] == UNKNOWN, found, indices[rows])
         return indices
 
-    def joined(self, other: "Ids") -> "Ids":
+    def joined(self, other: Ids) -> Ids:
         """The ids of both. If either holds text, so does the result."""
         if not len(self) or not len(other):
             return self if len(self) else other
@@ -257,7 +257,7 @@ def binary_as_text(cells: pl.Series) -> pl.Series:
     return _hyphenated(cells.bin.encode("hex"))
 
 
-def _sequence(asked: object) -> "list[Any] | pl.Series":
+def _sequence(asked: object) -> list[Any] | pl.Series:
     if type(asked) in (int, str):
         return [asked]
     if isinstance(asked, list | pl.Series):

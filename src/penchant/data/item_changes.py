@@ -75,7 +75,7 @@ def _as_cell(value: Any, dtype: pl.DataType | None) -> pl.Series:
             return pl.Series([value]).cast(dtype)
         if dtype.base_type() in (pl.Date, pl.Datetime) and isinstance(value, str):
             return pl.Series([value]).str.to_datetime().cast(dtype)
-    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
+    except pl.exceptions.PolarsError, TypeError, ValueError, OverflowError:
         pass
     raise PenchantError(f"This column holds {dtype or 'new'} values, and cannot take {quoted(value)}.")
 
@@ -99,7 +99,7 @@ class ItemChanges(NamedTuple):
 
 
 def item_changes(
-    entries: "Sequence[Entry]", table: pl.DataFrame, kinds: Mapping[str, Kind], times: AttributeTimes
+    entries: Sequence[Entry], table: pl.DataFrame, kinds: Mapping[str, Kind], times: AttributeTimes
 ) -> ItemChanges:
     """A value is left out where a table has a newer one, and with a warning where it suits no column."""
     ids, texts = with_more(

@@ -80,7 +80,7 @@ def with_journal(data: Dataset, store: PathLike, model: ModelState | None = None
     return replace(data, log=log, items=items, account=replace(data.account, journaled=journaled))
 
 
-def _collected(pages: "Iterable[Sequence[Entry]]") -> "tuple[pl.DataFrame, list[Entry]]":
+def _collected(pages: Iterable[Sequence[Entry]]) -> tuple[pl.DataFrame, list[Entry]]:
     """All entries as a frame, and the changes to items as they are."""
     frames, item_entries = [pl.DataFrame(schema=_SCHEMA)], []
     for page in pages:
@@ -93,7 +93,7 @@ def _noting(data: Dataset, note: str) -> Dataset:
     return replace(data, account=data.account.noting(note))
 
 
-def _with_item_changes(data: Dataset, entries: "Sequence[Entry]", model: ModelState | None) -> Dataset:
+def _with_item_changes(data: Dataset, entries: Sequence[Entry], model: ModelState | None) -> Dataset:
     """Attributes that stood in the log's rows move into the table, where a change can reach them."""
     times, table = data.item_times or AttributeTimes(), data.catalogue.table
     if model is None:

@@ -1,7 +1,6 @@
 """A clean log: one array for each role."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,8 +8,6 @@ from numpy.typing import NDArray
 
 from penchant.data.ids import Ids
 from penchant.data.sparse import count_each
-
-A = TypeVar("A", bound=np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +23,14 @@ class Log:
     times: NDArray[np.int64] | None = None
 
     @classmethod
-    def empty(cls) -> "Log":
+    def empty(cls) -> Log:
         nobody = Ids(pl.Series("id", [], pl.Int64))
         return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), nobody, nobody)
 
     def __len__(self) -> int:
         return len(self.users)
 
-    def keep(self, rows: NDArray[np.bool_]) -> "Log":
+    def keep(self, rows: NDArray[np.bool_]) -> Log:
         """Some rows, with the same ids."""
         return replace(
             self,
@@ -44,7 +41,7 @@ class Log:
             times=kept_of(self.times, rows),
         )
 
-    def compacted(self) -> "Log":
+    def compacted(self) -> Log:
         """Without the ids that no row uses."""
         return self.with_ids(
             *(
@@ -53,7 +50,7 @@ class Log:
             )
         )
 
-    def with_ids(self, user_ids: Ids, item_ids: Ids) -> "Log":
+    def with_ids(self, user_ids: Ids, item_ids: Ids) -> Log:
         """The same rows, indexed by other id tables that hold every id in use."""
         return replace(
             self,
@@ -68,5 +65,5 @@ def _reindexed(indices: NDArray[np.int32], old: Ids, new: Ids) -> NDArray[np.int
     return indices if old.values.equals(new.values) else new.index(old.values)[indices]
 
 
-def kept_of(values: A | None, rows: NDArray[np.bool_]) -> A | None:
+def kept_of[A: np.ndarray](values: A | None, rows: NDArray[np.bool_]) -> A | None:
     return values if values is None or rows.all() else values[rows]  # type: ignore[return-value]

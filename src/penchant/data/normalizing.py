@@ -35,7 +35,7 @@ class Normalizer:
         return f"<Normalizer: {self.kind}>"
 
     @classmethod
-    def fit(cls, data: "Dataset", kind: Normalization) -> "Normalizer":
+    def fit(cls, data: Dataset, kind: Normalization) -> Normalizer:
         """Learn each user's mean, with the overall mean for other users; or the ends of the scale."""
         ratings = _ratings(data)
         if checked("normalize", kind, Normalization) == "minmax":
@@ -50,7 +50,7 @@ class Normalizer:
             means.tolist(),
         )
 
-    def apply(self, data: "Dataset") -> "Dataset":
+    def apply(self, data: Dataset) -> Dataset:
         """The data set with normalised ratings. Under "mean", a like is a rating at or above the mean."""
         normalised = (_ratings(data) - self._shifts(data.user_ids)[data.log.users]) / self.spread
         liked = (
@@ -93,7 +93,7 @@ class Normalizer:
         write_bytes(path, msgspec.json.encode(self))
 
     @classmethod
-    def load(cls, path: PathLike) -> "Normalizer":
+    def load(cls, path: PathLike) -> Normalizer:
         try:
             with reading(str(path)):
                 loaded = msgspec.json.decode(as_path(path).read_bytes(), type=cls)
@@ -108,7 +108,7 @@ class Normalizer:
         return loaded
 
 
-def _ratings(data: "Dataset") -> NDArray[np.float32]:
+def _ratings(data: Dataset) -> NDArray[np.float32]:
     if data.log.ratings is None:
         raise PenchantError(
             "Only ratings can be normalised, and this data has none. Name the column with "

@@ -133,7 +133,7 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
             continue
         try:
             columns.append(pl.Series(str(name), column, nan_to_null=True))
-        except (ImportError, TypeError, ValueError, OverflowError):
+        except ImportError, TypeError, ValueError, OverflowError:
             # Mixed types, huge integers, or no PyArrow to convert with: text loses nothing.
             cells = zip(column.tolist(), column.isna().tolist(), strict=True)
             texts = [None if blank else str(cell) for cell, blank in cells]

@@ -97,7 +97,7 @@ def _period(times: NDArray[np.int64]) -> Period:
     return Period(as_datetime(first), as_datetime(last), counts.tolist(), len(times) - int(counts.sum()))
 
 
-def profile_of(data: "Dataset") -> Profile:
+def profile_of(data: Dataset) -> Profile:
     log, scale = data.log, data.scale
     per_user, per_item = count_each(log.users, data.n_users), count_each(log.items, data.n_items)
     per_item = np.sort(per_item[per_item > 0])[::-1]

@@ -54,7 +54,7 @@ class ReadOptions:
     """Not an option: what was found in the log and in each table."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], owner: str = "read") -> "ReadOptions":
+    def of(cls, values: Mapping[str, Any], owner: str = "read") -> ReadOptions:
         """From a caller's keywords or from `to_dict`, checked."""
         values, declared = dict(values), {option.name: option.type for option in fields(cls)}
         for name in values.keys() - declared.keys():
@@ -66,7 +66,7 @@ class ReadOptions:
         return cls(**{name: checked(name, value, declared[name]) for name, value in values.items()})
 
     @classmethod
-    def from_json(cls, text: str) -> "ReadOptions":
+    def from_json(cls, text: str) -> ReadOptions:
         return cls.of(json.loads(text), owner="The model's reader")
 
     def given(self) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class ReadOptions:
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
 
-    def without(self, names: Collection[str]) -> "ReadOptions":
+    def without(self, names: Collection[str]) -> ReadOptions:
         cleared: dict[str, Any] = {name: None for name in OPTION_NAMES if name in names}
         return replace(self, **cleared)
 

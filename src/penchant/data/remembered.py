@@ -6,7 +6,7 @@ cells come first, and the fit's options settle what they leave open.
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +17,6 @@ from penchant.data.read_options import Detected, ReadOptions
 from penchant.data.table import Table
 from penchant.data.times import EPOCH_UNITS, parse_times, typical_year
 from penchant.errors import NoRowsError, PenchantError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 COLUMN_OPTIONS = (*roles.ROLES, "event")
 
@@ -32,7 +29,7 @@ def is_like(table: Table | Detected, earlier: Detected | None) -> bool:
     )
 
 
-def first_that_reads(choices: Iterable[T], read: Callable[[T], R]) -> R:
+def first_that_reads[T, R](choices: Iterable[T], read: Callable[[T], R]) -> R:
     """If none does, the error is the first one's."""
     errors = []
     for choice in choices:

@@ -25,9 +25,7 @@ class Scale:
     liked: float
 
     @classmethod
-    def of(
-        cls, ratings: NDArray[np.float32], liked: float | None = None, mean: float | None = None
-    ) -> "Scale":
+    def of(cls, ratings: NDArray[np.float32], liked: float | None = None, mean: float | None = None) -> Scale:
         """With their `mean`, `ratings` may be a `sorted_sample` of them."""
         sample = sorted_sample(ratings)
         if liked is None and sample[0] < 0:

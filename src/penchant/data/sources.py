@@ -72,7 +72,7 @@ def open_files(name: str, files: list[File], hints: Hints) -> Table:
     tables = [_open_file(file.name, hints) for file in files]
     if keys:
         values = [dict.fromkeys(keys) | dict(file.partition) for file in files]
-        tables = list(map(Table.in_partition, tables, values))
+        tables = list(map(Table.in_partition, tables, values, strict=True))
     return joined(name, tables)
 
 

@@ -43,17 +43,17 @@ class SparseRows:
     n_columns: int
 
     @classmethod
-    def one_each(cls, columns: NDArray[np.int32], n_columns: int) -> "SparseRows":
+    def one_each(cls, columns: NDArray[np.int32], n_columns: int) -> SparseRows:
         """A row for each of `columns`, with a 1 there."""
         return cls.of_ones(np.arange(len(columns) + 1), columns, n_columns)
 
     @classmethod
     @functools.lru_cache(maxsize=2)
-    def identity(cls, size: int) -> "SparseRows":
+    def identity(cls, size: int) -> SparseRows:
         return cls.one_each(np.arange(size, dtype=np.int32), size)
 
     @classmethod
-    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
+    def empty(cls, n_rows: int, n_columns: int) -> SparseRows:
         return cls(np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32), n_columns)
 
     @classmethod
@@ -63,7 +63,7 @@ class SparseRows:
         values: NDArray[np.floating],
         kept: NDArray[np.bool_],
         n_columns: int,
-    ) -> "SparseRows":
+    ) -> SparseRows:
         """The kept places of two matrices of one shape."""
         kept_columns, kept_values = columns[kept].astype(np.int32, copy=False), values[kept]
         return cls(
@@ -71,9 +71,7 @@ class SparseRows:
         )
 
     @classmethod
-    def of_ones(
-        cls, row_start: NDArray[np.int64], columns: NDArray[np.int32], n_columns: int
-    ) -> "SparseRows":
+    def of_ones(cls, row_start: NDArray[np.int64], columns: NDArray[np.int32], n_columns: int) -> SparseRows:
         return cls(row_start, columns, np.ones(len(columns), np.float32), n_columns)
 
     def __len__(self) -> int:
@@ -89,7 +87,7 @@ class SparseRows:
     def arrays(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
         return self.row_start, self.columns, self.values
 
-    def has_entries_of(self, other: "SparseRows") -> bool:
+    def has_entries_of(self, other: SparseRows) -> bool:
         """Whether both have the same entries, whatever their values."""
         return self is other or (
             np.array_equal(self.row_start, other.row_start) and np.array_equal(self.columns, other.columns)
@@ -143,16 +141,16 @@ class SparseRows:
     def column_sums(self) -> NDArray[np.float64]:
         return np.bincount(self.columns, self.values, self.n_columns).astype(np.float64)
 
-    def with_values(self, values: NDArray[np.floating]) -> "SparseRows":
+    def with_values(self, values: NDArray[np.floating]) -> SparseRows:
         return replace(self, values=values.astype(np.float32, copy=False))
 
-    def as_ones(self) -> "SparseRows":
+    def as_ones(self) -> SparseRows:
         """A 1 in place of each entry."""
         return self.with_values(np.ones_like(self.values))
 
     def scaled(
         self, rows: NDArray[np.floating] | None = None, columns: NDArray[np.floating] | None = None
-    ) -> "SparseRows":
+    ) -> SparseRows:
         """Each entry times its row's factor and its column's."""
         values = self.values if columns is None else self.values * columns.astype(np.float32)[self.columns]
         return self.with_values(
@@ -164,7 +162,7 @@ class SparseRows:
         lengths = np.sqrt(self.with_values(self.values**2).row_sums())
         return np.where(lengths > 0, lengths, 1)
 
-    def unit_rows(self) -> "SparseRows":
+    def unit_rows(self) -> SparseRows:
         """Each row scaled to length 1, unless it is all 0."""
         return self.scaled(rows=1 / self.row_lengths())
 
@@ -176,7 +174,7 @@ class SparseRows:
             found[inside] = self.to_scipy()[rows[inside], columns[inside]]
         return found
 
-    def where(self, keep: NDArray[np.bool_]) -> "SparseRows":
+    def where(self, keep: NDArray[np.bool_]) -> SparseRows:
         """Only the entries marked in `keep`."""
         if keep.all():
             return self
@@ -191,11 +189,11 @@ class SparseRows:
         row_start = starts_of(counts)
         return row_start, np.repeat(first - row_start[:-1], counts) + np.arange(row_start[-1])
 
-    def take(self, rows: NDArray[np.int32]) -> "SparseRows":
+    def take(self, rows: NDArray[np.int32]) -> SparseRows:
         row_start, entries = self.positions(rows)
         return SparseRows(row_start, self.columns[entries], self.values[entries], self.n_columns)
 
-    def to_scipy(self) -> "scipy.sparse.csr_array":
+    def to_scipy(self) -> scipy.sparse.csr_array:
         import scipy.sparse
 
         # SciPy wants one index type, and would widen every column to match 64-bit row starts.
@@ -206,7 +204,7 @@ class SparseRows:
         )
 
     @classmethod
-    def from_scipy(cls, matrix: "scipy.sparse.csr_array") -> "SparseRows":
+    def from_scipy(cls, matrix: scipy.sparse.csr_array) -> SparseRows:
         return cls(
             matrix.indptr.astype(np.int64),
             matrix.indices.astype(np.int32, copy=False),
@@ -214,28 +212,28 @@ class SparseRows:
             matrix.shape[1],
         )
 
-    def transposed(self) -> "SparseRows":
+    def transposed(self) -> SparseRows:
         return SparseRows.from_scipy(self.to_scipy().T.tocsr())
 
-    def transposed_with_order(self) -> tuple["SparseRows", NDArray[np.integer]]:
+    def transposed_with_order(self) -> tuple[SparseRows, NDArray[np.integer]]:
         """The transpose, and where each of its entries is in this matrix."""
         rows = self.entry_rows()
         order = pair_order(self.columns, rows)
         return SparseRows(starts_of(self.column_counts), rows[order], self.values[order], len(self)), order
 
-    def above(self, other: "SparseRows") -> "SparseRows":
+    def above(self, other: SparseRows) -> SparseRows:
         """These rows, and then those of `other`."""
         row_start = np.append(self.row_start, other.row_start[1:] + self.row_start[-1])
         columns, values = np.append(self.columns, other.columns), np.append(self.values, other.values)
         return SparseRows(row_start, columns, values, self.n_columns)
 
-    def with_rows(self, rows: NDArray[np.int32], new: "SparseRows") -> "SparseRows":
+    def with_rows(self, rows: NDArray[np.int32], new: SparseRows) -> SparseRows:
         """With `rows` replaced by those of `new`."""
         picks = np.arange(len(self), dtype=np.int32)
         picks[rows] = len(self) + np.arange(len(rows))
         return self.above(new).take(picks)
 
-    def checked_against(self, n_columns: int) -> "SparseRows":
+    def checked_against(self, n_columns: int) -> SparseRows:
         """Rows from a file's encoder, before a kernel indexes that file's other arrays with them."""
         if self.n_columns != n_columns:
             raise PenchantError("The model's encoder does not match its arrays. Fit the model again.")
@@ -268,14 +266,14 @@ class Size(NamedTuple):
     mean: float
 
     @classmethod
-    def of(cls, matrix: SparseRows) -> "Size":
+    def of(cls, matrix: SparseRows) -> Size:
         counts, total = matrix.row_counts, float(matrix.values.sum(dtype=np.float64))
         return cls.of_counts(
             int(np.count_nonzero(counts)), int(counts.max(initial=0)), matrix.column_counts, total
         )
 
     @classmethod
-    def of_counts(cls, rows: int, longest_row: int, by_column: NDArray[np.int64], total: float) -> "Size":
+    def of_counts(cls, rows: int, longest_row: int, by_column: NDArray[np.int64], total: float) -> Size:
         entries, longest = int(by_column.sum()), max(longest_row, int(by_column.max(initial=0)))
         columns = max(int(np.count_nonzero(by_column)), 1)
         return cls(max(rows, 1), columns, max(entries, 1), longest, total / entries if entries else 1.0)

@@ -76,7 +76,7 @@ class Table:
     """A slower way to read the rows, for when `rows` fails. It may raise a better error instead."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the format or the user fixes it."""
-    parts: Sequence["Table"] = field(default=())
+    parts: Sequence[Table] = field(default=())
     shown_decimal: Literal[".", ","] | None = None
     """The decimal mark that the numbers read so far have shown."""
     partition_columns: tuple[str, ...] = ()
@@ -118,7 +118,7 @@ class Table:
         with reading(self.name):
             yield from self.rows.select(columns).collect_batches()
 
-    def in_partition(self, values: Mapping[str, str | None]) -> "Table":
+    def in_partition(self, values: Mapping[str, str | None]) -> Table:
         """With a column for each value that the file does not hold itself."""
         own = {column.casefold() for column in self.columns}
         added = {key: value for key, value in values.items() if key.casefold() not in own}

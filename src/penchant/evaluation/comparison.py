@@ -55,7 +55,7 @@ class Comparison(Exports):
         samples: Samples,
         notes: Sequence[str],
         turned: Turned,
-    ) -> "Comparison":
+    ) -> Comparison:
         ranked = [entry for entry in entries if metric in entry.result]
         if not ranked:
             raise PenchantError(f"None of these models predicts ratings, so {metric} cannot rank them.")

@@ -41,7 +41,7 @@ class Measures:
     asked: tuple[str, ...] | None
 
     @classmethod
-    def of(cls, k: Cutoffs, metrics: str | Sequence[str] | None) -> "Measures":
+    def of(cls, k: Cutoffs, metrics: str | Sequence[str] | None) -> Measures:
         cutoffs = dict.fromkeys(checked("k", one, _Cutoff) for one in np.atleast_1d(np.array(k, object)))
         asked = None if metrics is None else tuple(definitions.chosen(metrics))
         if not cutoffs or asked == ():

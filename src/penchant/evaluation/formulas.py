@@ -67,7 +67,7 @@ class Judged:
     """The grade at each place."""
 
     @classmethod
-    def of(cls, listed: Listed, relevant: SparseRows) -> "Judged":
+    def of(cls, listed: Listed, relevant: SparseRows) -> Judged:
         return cls(relevant, look_up(listed, relevant))
 
     @functools.cached_property

@@ -13,7 +13,7 @@ class Estimate(NamedTuple):
     low: float | None = None
     high: float | None = None
 
-    def within(self, lowest: float, highest: float) -> "Estimate":
+    def within(self, lowest: float, highest: float) -> Estimate:
         if self.low is None or self.high is None:
             return self
         return Estimate(self.value, max(self.low, lowest), min(self.high, highest))

@@ -39,7 +39,7 @@ class ListTable:
     """Predicted ratings, if the table holds those rather than lists."""
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "ListTable":
+    def of(cls, frame: pl.DataFrame) -> ListTable:
         """From what `recommend` returns."""
         users, items = Coded.of(frame["user_id"]), Coded.of(frame["item_id"])
         return cls(

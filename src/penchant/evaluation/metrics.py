@@ -70,7 +70,7 @@ class _Batch:
 def _numbers(values: Iterable[float]) -> Any:
     try:
         return np.asarray_chkfinite(list(values), float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise PenchantError("Grades and ratings must be finite numbers.") from None
 
 

@@ -83,7 +83,7 @@ class Result(Mapping[str, float], Exports):
             return Estimate(self.of_catalogue[key])
         return intervals.around(*self._effects(key)).within(0, metric_of(key).highest)
 
-    def difference(self, other: "Result", key: str, together: int = 1) -> Estimate:
+    def difference(self, other: Result, key: str, together: int = 1) -> Estimate:
         """This less `other`, with the interval of each user's own difference. Both need one test part."""
         key = self.full_key(key)
         if key in self.of_catalogue:

@@ -33,7 +33,7 @@ class Samples:
     length: int
 
     @classmethod
-    def of(cls, truth: Truth, k: int) -> "Samples":
+    def of(cls, truth: Truth, k: int) -> Samples:
         training, sizes = truth.training, truth.history_sizes
         assert training is not None
         titles = pl.concat([_titles(training.items), _titles(truth.test.items)]).unique(

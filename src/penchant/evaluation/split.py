@@ -210,7 +210,7 @@ def _start_of_test(times: NDArray[np.int64], test: Any) -> int:
     if _is_date(test):
         try:
             return int(parse_times(pl.Series("test", [test]), np.ones(1, bool), lambda _: "").nanoseconds[0])
-        except (PenchantError, TypeError):
+        except PenchantError, TypeError:
             raise PenchantError(
                 f"test cannot be {quoted(test)}. Give a share such as 0.2, a length such as "
                 "30d, or a date such as 2024-01-31."

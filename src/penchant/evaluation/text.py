@@ -36,7 +36,7 @@ def seconds(value: float) -> str:
     return f"{value:,.1f} s" if value >= 0.9995 else f"{max(value * 1_000, 1):.0f} ms"
 
 
-def method(settings: "Settings") -> list[str]:
+def method(settings: Settings) -> list[str]:
     """Sentences that state how the figures were made."""
     relevant = "A test item is relevant if its events there add up to more than nothing."
     if settings.liked is not None:
@@ -53,7 +53,7 @@ def method(settings: "Settings") -> list[str]:
     ]
 
 
-def caption(outcome: "Result | Comparison") -> str:
+def caption(outcome: Result | Comparison) -> str:
     """What a reader of the bare table has to know."""
     return " ".join([getattr(outcome, "summary", ""), *method(outcome.settings), *outcome.notes]).strip()
 
@@ -74,7 +74,7 @@ def _paragraph(sentences: Sequence[str]) -> str:
     return textwrap.fill(printable(" ".join(sentences)), 100)
 
 
-def of_result(result: "Result") -> str:
+def of_result(result: Result) -> str:
     rows = [(label_of(key), number(result[key]), interval(result.estimate(key))) for key in result]
     parts = [_aligned([(result.name, "value", "95% interval"), *rows], left=(0, 2))]
     if result.breakdowns.height:
@@ -94,7 +94,7 @@ def of_result(result: "Result") -> str:
     return "\n\n".join([*parts, _paragraph([*method(result.settings), *result.notes])])
 
 
-def side_metrics(board: "Comparison") -> list[str]:
+def side_metrics(board: Comparison) -> list[str]:
     """The few metrics that stand beside the ranking one."""
     k = next(key for key in board.entries[0].result if "@" in key).partition("@")[2]
     keys = [
@@ -104,7 +104,7 @@ def side_metrics(board: "Comparison") -> list[str]:
     return [key for key in [*keys, "rmse"] if key != board.metric and key in board.table.columns]
 
 
-def of_comparison(board: "Comparison") -> str:
+def of_comparison(board: Comparison) -> str:
     keys = side_metrics(board)
     rows = [
         (

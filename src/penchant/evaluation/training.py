@@ -28,11 +28,11 @@ class Training:
     items: pl.DataFrame
 
     @classmethod
-    def of(cls, data: Dataset) -> "Training":
+    def of(cls, data: Dataset) -> Training:
         return cls(data.histories, data.log.user_ids, data.items)
 
     @classmethod
-    def behind(cls, recommender: Recommender) -> "Training":
+    def behind(cls, recommender: Recommender) -> Training:
         return cls(recommender.histories, Ids(recommender.users["user_id"]), recommender.items)
 
     @functools.cached_property

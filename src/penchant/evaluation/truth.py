@@ -48,7 +48,7 @@ class Truth:
     @classmethod
     def of(
         cls, test: Dataset, training: Training | None, repeats: Repeats, liked: float | None, graded: bool
-    ) -> "Truth":
+    ) -> Truth:
         require_polars_threads()
         scale = test.scale
         if scale is not None:
@@ -99,7 +99,7 @@ class Truth:
     def __len__(self) -> int:
         return len(self.user_ids)
 
-    def of_users(self, chosen: NDArray[np.int32]) -> "Truth":
+    def of_users(self, chosen: NDArray[np.int32]) -> Truth:
         """For some of the users, by their positions in rising order."""
         return replace(
             self,
@@ -109,7 +109,7 @@ class Truth:
             is_repeat=self.is_repeat[self.relevant.positions(chosen)[1]],
         )
 
-    def sampled(self, most: int) -> "Truth":
+    def sampled(self, most: int) -> Truth:
         """For up to `most` users, picked at random but the same each time."""
         return self.of_users(np.sort(np.random.default_rng(0).permutation(len(self))[:most]).astype(np.int32))
 

@@ -11,7 +11,7 @@ import inspect
 import time
 import typing
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import numba
 import numpy as np
@@ -22,8 +22,6 @@ from numpy.typing import NDArray
 
 from penchant import progress
 from penchant.kernels.cache import KernelCache
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _array(element: Any, dimensions: int, written: bool = False) -> Any:
@@ -95,7 +93,7 @@ def _compile(function: Callable[..., Any], reorder: bool) -> Any:
     return dispatcher
 
 
-def kernel(*, reorder: bool = False) -> Callable[[F], F]:
+def kernel[F: Callable[..., Any]](*, reorder: bool = False) -> Callable[[F], F]:
     """Compile a function that Python calls. `reorder` lets its sums be vectorised."""
 
     def decorate(function: F) -> F:
@@ -105,7 +103,7 @@ def kernel(*, reorder: bool = False) -> Callable[[F], F]:
     return decorate
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only kernels call."""
     options = {"no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, register_jitable(error_model="numpy", forceinline=True, **options)(function))

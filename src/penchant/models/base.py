@@ -43,7 +43,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: slice | NDArray[np.integer]) -> "Queries":
+    def take(self, positions: slice | NDArray[np.integer]) -> Queries:
         features = None if self.features is None else self.features.take(np.arange(len(self))[positions])
         return Queries(self.histories, self.rows[positions], self.stored, features, self.stored_features)
 
@@ -66,7 +66,7 @@ class Fitted(ABC):
     """Whether `explain` does much for each distinct item, and so wants many queries at once."""
 
     @abstractmethod
-    def score(self, queries: Queries) -> "Scores":
+    def score(self, queries: Queries) -> Scores:
         """Each query's scores for the whole catalogue, not yet computed."""
 
     @abstractmethod
@@ -85,11 +85,11 @@ class Fitted(ABC):
         scores = self.score(Queries(users.histories, distinct, stored=True))
         return Predictions(scores.at(positions.astype(np.int32), items))
 
-    def similar(self, items: NDArray[np.int32]) -> "Scores | None":
+    def similar(self, items: NDArray[np.int32]) -> Scores | None:
         """Each item's likeness to the whole catalogue, if the model has a notion of it."""
         return None
 
-    def updated(self, change: Change) -> "Fitted | None":
+    def updated(self, change: Change) -> Fitted | None:
         """With new events, users and items taken in; or None if fitting again costs no more than that."""
         return None
 
@@ -97,7 +97,7 @@ class Fitted(ABC):
         """If the vectors' columns are item features, which ones."""
         return None
 
-    def vectors(self) -> "tuple[Vectors, Vectors] | None":
+    def vectors(self) -> tuple[Vectors, Vectors] | None:
         """The users' and the items' learnt vectors, if there are any."""
         return None
 

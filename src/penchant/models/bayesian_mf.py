@@ -61,7 +61,7 @@ class BayesianMF(Model):
     def varied(self, space: Space) -> dict[str, Any]:
         return {"factors": space.step("factors", [16, 32, 48, 64, 96])}
 
-    def fit(self, histories: Histories, given: Given) -> "BayesianFit":
+    def fit(self, histories: Histories, given: Given) -> BayesianFit:
         rng = np.random.default_rng(given.seed)
         ratings, mean, unit = standardised(histories.events, centre=True)
         by_item, order = ratings.transposed_with_order()
@@ -139,7 +139,7 @@ class _Chain:
         self._sums, self._squares, self._kept = np.zeros_like(self.vectors), np.zeros_like(self.vectors), 0
 
     def draw(
-        self, targets: NDArray[np.float32], other: "_Chain", noise_precision: float, rng: np.random.Generator
+        self, targets: NDArray[np.float32], other: _Chain, noise_precision: float, rng: np.random.Generator
     ) -> NDArray[np.float32]:
         """Draw the prior and then the vectors, and return each entry's error."""
         means, precisions = self.prior.draw(self.vectors, rng)

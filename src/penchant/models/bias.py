@@ -44,7 +44,7 @@ class Bias(Model):
     def varied(self, space: Space) -> dict[str, Any]:
         return {"damping": space.scale("damping", 0.5, 50)}
 
-    def fit(self, histories: Histories, given: Given) -> "BiasFit":
+    def fit(self, histories: Histories, given: Given) -> BiasFit:
         ratings = histories.events
         if not len(ratings.values):  # an update has forgotten every user
             middle = (histories.scale.low + histories.scale.high) / 2 if histories.scale else 0.0

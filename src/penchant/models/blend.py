@@ -144,7 +144,7 @@ class Blend(Model):
     def unseen_items(self, histories: Histories) -> NDArray[np.bool_]:
         return np.logical_or.reduce([model.unseen_items(histories) for model in self._everyone()])
 
-    def fit(self, histories: Histories, given: Given) -> "BlendFit":
+    def fit(self, histories: Histories, given: Given) -> BlendFit:
         members = tuple(model.fit(histories, given) for model in self.models)
         count, rater = len(members), self.rater.fit(histories, given) if self.rater else None
         return BlendFit(
@@ -160,7 +160,7 @@ class Blend(Model):
             item_facts(histories) if self.trees else None,
         )
 
-    def update(self, fitted: Fitted, change: Change) -> "BlendFit":
+    def update(self, fitted: Fitted, change: Change) -> BlendFit:
         assert isinstance(fitted, BlendFit)
         unrated, new = change.items.of_array(fitted.unrated, True), change.unfitted_items
         of_ratings = replace(change, unfitted_items=new[unrated[new]])
@@ -169,7 +169,7 @@ class Blend(Model):
             return model.update(old, of_ratings if model.needs_ratings else change)
 
         rater = update(self.rater, fitted.rater) if self.rater and fitted.rater else None
-        members = tuple(map(update, self.models, fitted.members))
+        members = tuple(map(update, self.models, fitted.members, strict=True))
         facts = item_facts(change.histories) if self.trees else None
         return replace(fitted, members=members, unrated=unrated, rater=rater, item_facts=facts)
 

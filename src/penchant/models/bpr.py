@@ -70,7 +70,7 @@ class BPR(RankingModel):
             "negatives": space.step("negatives", [1, 3, 6, 12]),
         }
 
-    def fit(self, histories: Histories, given: Given) -> "PairwiseFit":
+    def fit(self, histories: Histories, given: Given) -> PairwiseFit:
         evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
         likes = evidence.likes(histories)
         unit = float(likes.values.mean(dtype=np.float64)) if len(likes.values) else 1.0
@@ -111,7 +111,7 @@ class Descent:
     regularization: float
     negatives: int
 
-    def hurried(self) -> "Descent":
+    def hurried(self) -> Descent:
         """About as far, in fewer and longer steps."""
         passes = -(-self.iterations // _HURRY)
         return replace(self, iterations=passes, learning_rate=self.learning_rate * self.iterations / passes)
@@ -173,7 +173,7 @@ class _Grid:
     """Where each item band starts."""
 
     @classmethod
-    def of(cls, likes: SparseRows, rng: np.random.Generator) -> "_Grid":
+    def of(cls, likes: SparseRows, rng: np.random.Generator) -> _Grid:
         item_order = rng.permutation(np.flatnonzero(likes.column_counts)).astype(np.int32)
         size = 2 * int(min(np.sqrt(len(likes.values) / _PAIRS_PER_CELL / 8), len(item_order) / 256, 8)) or 1
         bands = 2 * size if size > 1 else 1  # one thread needs no bands

@@ -32,7 +32,7 @@ class BuyAgain(Model):
     def varied(self, space: Space) -> dict[str, Any]:
         return {"half_life": space.half_life(7, 2)}
 
-    def fit(self, histories: Histories, given: Given) -> "BuyAgainFit":
+    def fit(self, histories: Histories, given: Given) -> BuyAgainFit:
         popularity = histories.likes.column_counts / max(histories.n_users, 1)
         itself = SparseRows.identity(histories.n_items)
         return BuyAgainFit(

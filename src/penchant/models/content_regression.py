@@ -44,7 +44,7 @@ class ContentRegression(Model):
     def varied(self, space: Space) -> dict[str, Any]:
         return {"regularization": space.scale("regularization", 0.1, 300)}
 
-    def fit(self, histories: Histories, given: Given) -> "RegressionFit":
+    def fit(self, histories: Histories, given: Given) -> RegressionFit:
         assert given.items is not None
         is_number = np.concatenate(
             [

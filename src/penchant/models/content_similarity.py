@@ -48,7 +48,7 @@ class ContentSimilarity(RankingModel):
         tilts = {"detail": space.between("detail", 0, 0.5), "rarity": space.between("rarity", 0, 2)}
         return super().varied(space) | tilts
 
-    def fit(self, histories: Histories, given: Given) -> "ContentFit":
+    def fit(self, histories: Histories, given: Given) -> ContentFit:
         assert given.items is not None
         return ContentFit(given.items.weighted, self.evidence(histories), self.detail, self.rarity)
 

@@ -40,7 +40,7 @@ class Recency:
     now: int
 
     @classmethod
-    def of(cls, histories: Histories, half_life: str | float | None) -> "Recency | None":
+    def of(cls, histories: Histories, half_life: str | float | None) -> Recency | None:
         if half_life is None or (half_life == "auto" and histories.times is None):
             return None
         if histories.times is None:
@@ -67,7 +67,7 @@ class Evidence:
     """Whether some weights are too small or too large to square, or to divide by, in float32."""
 
     @classmethod
-    def of(cls, histories: Histories, weighting: str, half_life: str | float | None) -> "Evidence":
+    def of(cls, histories: Histories, weighting: str, half_life: str | float | None) -> Evidence:
         weights = histories.likes.values
         lightest, heaviest = (weights.min(), weights.max()) if len(weights) else (1.0, 1.0)
         if weighting == "auto":
@@ -96,7 +96,7 @@ class Evidence:
             return likes
         return likes.with_values(np.log1p(likes.values / np.float32(self.median)) / np.float32(np.log(2)))
 
-    def as_of(self, histories: Histories) -> "Evidence":
+    def as_of(self, histories: Histories) -> Evidence:
         """With ages counted from these histories' present."""
         return (
             self

@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from penchant.models.bias import BiasFit
     from penchant.models.shapes import Vectors
 
-T = TypeVar("T")
 
 _MOST_SHARED = 6
 
@@ -29,7 +28,7 @@ class Shared:
         self._kept: dict[Hashable, tuple[Any, float]] = {}
         self.seconds_spared = 0.0
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         if key in self._kept:
             value, seconds = self._kept.pop(key)
             self.seconds_spared += seconds
@@ -48,11 +47,11 @@ class Given:
     items: Features | None = None
     """A row for each item, if the model uses features and there are any."""
     users: Features | None = None
-    start: "tuple[Vectors, Vectors] | None" = None
+    start: tuple[Vectors, Vectors] | None = None
     """An earlier model's vectors for these users and items."""
     shared: Shared | None = None
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         return compute() if self.shared is None else self.shared.once(key, compute)
 
     def warm(
@@ -96,7 +95,7 @@ class Growth:
         grown[self.places[self._kept]] = array[self._kept]
         return grown
 
-    def of_vectors(self, vectors: "Vectors") -> "Vectors":
+    def of_vectors(self, vectors: Vectors) -> Vectors:
         return replace(
             vectors,
             **{name: self.of_array(getattr(vectors, name)) for name in ("factors", "offsets", "known")},
@@ -125,5 +124,5 @@ class Change:
     """Those with new events or new attributes."""
     unfitted_items: NDArray[np.int32]
     """Those with new events or new attributes that the last full fit did not meet."""
-    biases: "BiasFit | None"
+    biases: BiasFit | None
     """Fitted to all the ratings."""

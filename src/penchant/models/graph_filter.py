@@ -82,7 +82,7 @@ class GraphFilter(RankingModel):
             "factors": space.step("factors", [usual // 2, usual, 2 * usual]),
         }
 
-    def fit(self, histories: Histories, given: Given) -> "GraphFit":
+    def fit(self, histories: Histories, given: Given) -> GraphFit:
         evidence = self.evidence(histories)
         graph, lift = self._graph(evidence.likes(histories))
         vectors = np.zeros((graph.n_columns, 0), np.float32)

@@ -72,7 +72,7 @@ class Hybrid(ImplicitALS):
             "popularity_damping": space.between("popularity_damping", 0, 0.8),
         }
 
-    def fit(self, histories: Histories, given: Given) -> "HybridFit":
+    def fit(self, histories: Histories, given: Given) -> HybridFit:
         evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
         likes = evidence.likes(histories)
         features = _weighted(given.items, histories.n_items)
@@ -136,7 +136,7 @@ class _Side:
     def regress(self) -> Matrix:
         return self._gram.ridge(self.vectors[:, : self._model.factors], self._model.feature_penalty)
 
-    def solve(self, other: "_Side", steps: int, overshoot: float) -> NDArray[np.float64]:
+    def solve(self, other: _Side, steps: int, overshoot: float) -> NDArray[np.float64]:
         sizes = alternating.align_axes(other.vectors, self.vectors, self._model.factors)
         priors = padded(_predicted(self.features, self.regress()))
         self.system.solve(
@@ -230,7 +230,7 @@ class HybridFit(ImplicitFit):
             tuple(parts), np.where(likes.row_counts[:, None] > 0, plain.baseline * scales, whole)
         )
 
-    def updated(self, change: Change) -> "HybridFit":
+    def updated(self, change: Change) -> HybridFit:
         features = _weighted(change.given.items, change.items.count)
         is_liked = change.histories.likes.column_counts > 0
         return replace(super().updated(change), item_features=features, is_liked=is_liked)  # type: ignore[type-var,return-value]

@@ -33,7 +33,7 @@ class Mix:
     popularity_damping: float
 
     @classmethod
-    def choices(cls, content_weight: float | None, damping: float | None) -> list["Mix"]:
+    def choices(cls, content_weight: float | None, damping: float | None) -> list[Mix]:
         """The plainest is first."""
         return [
             cls(float(weight), float(each))
@@ -71,7 +71,7 @@ class Trial:
     answers: NDArray[np.int32]
 
     @classmethod
-    def of(cls, histories: Histories, likes: SparseRows, rng: np.random.Generator) -> "Trial":
+    def of(cls, histories: Histories, likes: SparseRows, rng: np.random.Generator) -> Trial:
         """What comes next leans to less known items than a random like does. Without times, chance picks."""
         count = int(min(_HELD_BACK_USERS, _HELD_BACK_CELLS / likes.n_columns + 100))
         users = np.sort(rng.permutation(np.flatnonzero(likes.row_counts > 1))[:count]).astype(np.int32)

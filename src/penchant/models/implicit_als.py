@@ -77,7 +77,7 @@ class ImplicitALS(RankingModel):
             "frequency_scaling": space.between("frequency_scaling", 0, 0.8),
         }
 
-    def fit(self, histories: Histories, given: Given) -> "ImplicitFit":
+    def fit(self, histories: Histories, given: Given) -> ImplicitFit:
         evidence = self.evidence(histories)
         by_user = evidence.likes(histories)
         by_item = by_user.transposed()
@@ -113,7 +113,7 @@ class ImplicitALS(RankingModel):
         users[likes.row_counts == 0] = 0
         return users, items
 
-    def systems(self, size: Size, evidence: Evidence) -> list["System"]:
+    def systems(self, size: Size, evidence: Evidence) -> list[System]:
         settings, fades = self._settings(size), evidence.recency is not None
         return [System(*settings, self.frequency_scaling, typical, fades) for typical in size.typical_counts]
 

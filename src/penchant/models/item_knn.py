@@ -45,7 +45,7 @@ class ItemKNN(NeighbourModel):
     def varied(self, space: Space) -> dict[str, Any]:
         return super().varied(space) | {"popularity": space.between("popularity", -0.2, 0.6)}
 
-    def fit(self, histories: Histories, given: Given) -> "ItemNeighboursFit":
+    def fit(self, histories: Histories, given: Given) -> ItemNeighboursFit:
         evidence, biases = self.evidence(histories), self.biases(histories)
         if biases and self.needs_ratings:
             by_user = residuals_of(histories.events, biases.users.offsets, biases.items.offsets)
@@ -82,7 +82,7 @@ class ItemNeighboursFit(ItemWeightsFit):
         nearby = mean_residuals(raters.astype(np.int32), items, residuals, self.neighbours)
         return Predictions(self.biases.predict(users, items, times).values + nearby)
 
-    def updated(self, change: Change) -> "ItemNeighboursFit":
+    def updated(self, change: Change) -> ItemNeighboursFit:
         kept, neighbours = (
             super().updated(change),
             change.items.of_rows(change.items.of_columns(self.neighbours)),

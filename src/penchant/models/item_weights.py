@@ -34,7 +34,7 @@ class ItemWeightsFit(Fitted):
         alone = SparseRows.one_each(items, len(self.weights))
         return SparseProducts(alone, np.arange(len(items), dtype=np.int32), self.weights)
 
-    def updated(self, change: Change) -> "ItemWeightsFit":
+    def updated(self, change: Change) -> ItemWeightsFit:
         """The weights stay. Scores follow the new histories all the same."""
         weights = change.items.of_rows(change.items.of_columns(self.weights))
         return replace(self, weights=weights, evidence=self.evidence.as_of(change.histories))

@@ -104,7 +104,7 @@ class MatrixFactorization(Model):
             strength, scaling = self.regularization / unit, self.frequency_scaling or 0.0
         return [Penalty(strength, scaling, typical, self.damping) for typical in size.typical_counts]
 
-    def fit(self, histories: Histories, given: Given) -> "RatingFit":
+    def fit(self, histories: Histories, given: Given) -> RatingFit:
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
         scaled, mean, unit = standardised(histories.events, centre=self.biases)
         problem = Problem(scaled, self.factors, self.biases, *self.penalties(Size.of(scaled), unit))

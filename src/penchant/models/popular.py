@@ -58,7 +58,7 @@ class Popular(Model):
     def varied(self, space: Space) -> dict[str, Any]:
         return {"half_life": space.half_life(11, 2)}
 
-    def fit(self, histories: Histories, given: Given) -> "PopularFit":
+    def fit(self, histories: Histories, given: Given) -> PopularFit:
         if self.by == "likes":
             likes = Evidence.of(histories, "binary", self.half_life).likes(histories)
             counts = likes.column_counts.astype(float) if likes.is_binary else likes.column_sums()

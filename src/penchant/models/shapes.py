@@ -42,7 +42,7 @@ class Vectors:
         factors: NDArray[np.floating] | None = None,
         offsets: NDArray[np.floating] | None = None,
         known: NDArray[np.bool_] | None = None,
-    ) -> "Vectors":
+    ) -> Vectors:
         """Vectors with no factors, or with offsets of 0, or all known, where that part is left out."""
         count = len(next(part for part in (factors, offsets) if part is not None))
         return cls(
@@ -55,7 +55,7 @@ class Vectors:
     def width(self) -> int:
         return int(self.factors.shape[1])
 
-    def with_rows(self, rows: NDArray[np.int32], new: "Vectors") -> "Vectors":
+    def with_rows(self, rows: NDArray[np.int32], new: Vectors) -> Vectors:
         changed = Vectors(self.factors.copy(), self.offsets.copy(), self.known.copy())
         changed.factors[rows], changed.offsets[rows], changed.known[rows] = (
             new.factors,
@@ -73,7 +73,7 @@ class Vectors:
         return np.asarray(np.sqrt(squares))
 
     @functools.cached_property
-    def directions(self) -> "Vectors":
+    def directions(self) -> Vectors:
         """Unit vectors, whose products are cosines."""
         known = self.known & (self.norms > 0)
         return Vectors.of(self.factors / np.where(known, self.norms, 1)[:, None], known=known)
@@ -141,7 +141,7 @@ class Products:
         """Which queries have a vector."""
         return (self.rows >= 0) & self.queries.known[self.rows]
 
-    def centred(self) -> "Products":
+    def centred(self) -> Products:
         """Without the queries' offsets."""
         known = self.knows
         queries = Vectors.of(self.queries.factors[self.rows] * known[:, None], known=known)

@@ -23,10 +23,10 @@ class Shares:
     of_features: bool = False
 
     @classmethod
-    def zeros(cls, causes: SparseRows, listed: Listed) -> "Shares":
+    def zeros(cls, causes: SparseRows, listed: Listed) -> Shares:
         return cls(causes, padded_zeros(len(causes.columns), listed.shape[1]))
 
-    def scaled(self, factors: NDArray[np.floating]) -> "Shares":
+    def scaled(self, factors: NDArray[np.floating]) -> Shares:
         """Times a factor for each query and place, or for each query if there is one column."""
         amounts, width = np.nan_to_num(self.amounts), factors.shape[1]
         amounts[:, : width if width > 1 else None] *= np.repeat(factors, self.causes.row_counts, axis=0)

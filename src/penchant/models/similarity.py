@@ -58,7 +58,7 @@ class NeighbourModel(RankingModel):
         similarity = space.step("similarity", ["jaccard", "cosine", "bm25"])
         return options | {"similarity": similarity, "shrinkage": space.scale("shrinkage", 0.3, 200)}
 
-    def measure(self, rows: SparseRows) -> "Measure":
+    def measure(self, rows: SparseRows) -> Measure:
         shrinkage = (400.0 if self.needs_ratings else 10.0) if self.shrinkage is None else self.shrinkage
         return Measure(self.similarity, min(shrinkage, 1e15), self.neighbors, rows.typical_count, len(rows))
 

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from penchant.data.durations import DAY
 from penchant.data.histories import Histories
-
-T = TypeVar("T")
 
 
 class Sampler(Protocol):
@@ -33,7 +31,7 @@ class Space:
         """Evenly on a logarithmic scale."""
         return rounded(self._sampler.suggest_float(name, low, high, log=True))
 
-    def step(self, name: str, steps: Sequence[T]) -> T:
+    def step[T](self, name: str, steps: Sequence[T]) -> T:
         """One of some values whose neighbours are alike. Trials on one step can share work."""
         return steps[self._sampler.suggest_int(name, 0, len(steps) - 1)] if len(steps) > 1 else steps[0]
 

@@ -42,7 +42,7 @@ class UserKNN(NeighbourModel):
         counts = histories.events.column_counts
         return float(np.square(counts[~outliers(counts)], dtype=float).sum()) + histories.n_users**2 / 16
 
-    def fit(self, histories: Histories, given: Given) -> "UserNeighboursFit":
+    def fit(self, histories: Histories, given: Given) -> UserNeighboursFit:
         evidence = self.evidence(histories)
         unlinked = UserNeighboursFit.without_neighbours(
             histories, self.measure(evidence.likes(histories)), evidence, self.biases(histories)
@@ -63,7 +63,7 @@ class UserNeighboursFit(Fitted):
     @classmethod
     def without_neighbours(
         cls, histories: Histories, measure: Measure, evidence: Evidence, biases: BiasFit | None
-    ) -> "UserNeighboursFit":
+    ) -> UserNeighboursFit:
         residuals = (
             None
             if biases is None
@@ -78,12 +78,12 @@ class UserNeighboursFit(Fitted):
             biases,
         )
 
-    def with_neighbours_of(self, users: NDArray[np.int32]) -> "UserNeighboursFit":
+    def with_neighbours_of(self, users: NDArray[np.int32]) -> UserNeighboursFit:
         by_item, sizes = self._compared
         nearest = self.measure.nearest(by_item.transposed().take(users), by_item, sizes, itself=users)
         return replace(self, neighbours=self.neighbours.with_rows(users, nearest))
 
-    def updated(self, change: Change) -> "UserNeighboursFit":
+    def updated(self, change: Change) -> UserNeighboursFit:
         measure, evidence = (
             replace(self.measure, n_rows=change.users.count),
             self.evidence.as_of(change.histories),

@@ -28,13 +28,13 @@ class Feedback:
     clicks: NDArray[np.int64]
 
     @classmethod
-    def none(cls, n_items: int) -> "Feedback":
+    def none(cls, n_items: int) -> Feedback:
         return cls(np.zeros(n_items, np.int64), np.zeros(n_items, np.int64))
 
-    def grown(self, items: Growth) -> "Feedback":
+    def grown(self, items: Growth) -> Feedback:
         return Feedback(items.of_array(self.impressions), items.of_array(self.clicks))
 
-    def plus(self, items: NDArray[np.int32], impressions: ArrayLike, clicks: ArrayLike) -> "Feedback":
+    def plus(self, items: NDArray[np.int32], impressions: ArrayLike, clicks: ArrayLike) -> Feedback:
         """With more of each for these items. Item −1 is ignored."""
         totals = Feedback(self.impressions.copy(), self.clicks.copy())
         for total, more in ((totals.impressions, impressions), (totals.clicks, clicks)):
@@ -62,7 +62,7 @@ class Frontier:
     """Those, and the other liked items outside the head."""
 
     @classmethod
-    def of(cls, histories: Histories, unfitted: NDArray[np.bool_]) -> "Frontier":
+    def of(cls, histories: Histories, unfitted: NDArray[np.bool_]) -> Frontier:
         users = histories.matrix().column_counts
         hopeful = (users == 0) | (histories.likes.column_counts > 0)
         return cls(hopeful & unfitted, hopeful & (unfitted | ~head_items(users)))

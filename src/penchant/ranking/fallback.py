@@ -20,7 +20,7 @@ class Fallback:
     bias: BiasFit | None
 
     @classmethod
-    def fit(cls, histories: Histories) -> "Fallback":
+    def fit(cls, histories: Histories) -> Fallback:
         trending = histories.times is not None
         likes = Popular(half_life="auto" if trending else None).fit(histories, Given()).items.offsets
         popular = PopularFit(Vectors.of(offsets=likes / max(histories.n_users, 1)), 0.0, 0.0)

@@ -17,17 +17,17 @@ class Hidden(NamedTuple):
     rows: NDArray[np.int32]
 
     @classmethod
-    def of(cls, matrix: SparseRows, rows: NDArray[np.int32] | None = None) -> "Hidden":
+    def of(cls, matrix: SparseRows, rows: NDArray[np.int32] | None = None) -> Hidden:
         """One row for each query: by default, the row of its own number."""
         return cls(matrix, (np.arange(len(matrix), dtype=np.int32) if rows is None else rows).reshape(-1, 1))
 
-    def plus(self, other: "Hidden | None") -> "Hidden":
+    def plus(self, other: Hidden | None) -> Hidden:
         if other is None:
             return self
         (top, mine), (bottom, theirs) = self._compacted(), other._compacted()
         return Hidden(top.above(bottom), np.hstack([mine, theirs + np.int32(len(top))]))
 
-    def _compacted(self) -> "Hidden":
+    def _compacted(self) -> Hidden:
         used, positions = np.unique(self.rows, return_inverse=True)
         return Hidden(self.matrix.take(used), positions.reshape(self.rows.shape).astype(np.int32))
 

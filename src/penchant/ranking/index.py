@@ -125,7 +125,7 @@ class Groups:
     """How many events and items the model had when `recall` was measured."""
 
     @classmethod
-    def of(cls, items: Vectors, target: float, seed: int) -> "Groups":
+    def of(cls, items: Vectors, target: float, seed: int) -> Groups:
         """Long vectors are the ones that win, so they are drawn more often, and get the finer groups."""
         known, rng = np.flatnonzero(items.known), np.random.default_rng(seed)
         count = max(min(int(_ITEMS_PER_ROOT * len(known) ** 0.5), len(known) // 8), 1)
@@ -148,7 +148,7 @@ class Groups:
         members[known] = _nearest(items, known, means.centroids)
         return cls(centres, faiss.vector_to_array(coder.centroids), members, 1, 0.0, target)
 
-    def after(self, earlier: Vectors, items: Vectors, growth: Growth) -> "Groups":
+    def after(self, earlier: Vectors, items: Vectors, growth: Growth) -> Groups:
         """For the vectors that an update made of `earlier`. New and changed ones stay out of the groups.
 
         A vector unlike those that the codes were learnt from could be missed, and may be the best of all.
@@ -161,7 +161,7 @@ class Groups:
         """The items that have a vector and no group. Every query scores them exactly."""
         return np.flatnonzero(items.known & (self.members < 0)).astype(np.int32)
 
-    def covering(self, items: Vectors) -> "Groups":
+    def covering(self, items: Vectors) -> Groups:
         """With a group for each of the strays."""
         members, count, new = self.members.copy(), len(self.centres), self.strays(items)
         old = members >= 0
@@ -171,9 +171,7 @@ class Groups:
         members[new] = _nearest(items, new, _with_lengths(self.centres, lengths))
         return replace(self, members=members)
 
-    def calibrated(
-        self, trial: tuple[Products, Hidden], check: tuple[Products, Hidden], size: int
-    ) -> "Groups":
+    def calibrated(self, trial: tuple[Products, Hidden], check: tuple[Products, Hidden], size: int) -> Groups:
         """With as many more probes as reach the target on one set of queries, and the recall on another."""
         n_items, k = len(self.members), min(CALIBRATED_K, len(self.members))
 

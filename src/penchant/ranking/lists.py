@@ -1,7 +1,5 @@
 """Ranked lists for a batch of queries, filled by one source after another."""
 
-from __future__ import annotations  # or the inner functions' annotations are built at every call
-
 from collections.abc import Callable
 
 import numpy as np

@@ -26,7 +26,7 @@ class Recent:
     values: NDArray[np.float32]
     times: NDArray[np.int64]
     hides_stored: bool
-    then: "History | None"
+    then: History | None
     """What the request itself adds."""
 
 

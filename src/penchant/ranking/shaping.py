@@ -58,7 +58,7 @@ class Shape:
     @classmethod
     def of(
         cls, caps: Caps | None, diversity: float, novelty: float, explore: float = 0, seed: int | None = None
-    ) -> "Shape | None":
+    ) -> Shape | None:
         """None if it asks for nothing."""
         if caps is None and diversity == novelty == explore == 0 and seed is None:
             return None

@@ -4,7 +4,7 @@ import functools
 import re
 import typing
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -12,18 +12,18 @@ import msgspec
 from penchant.errors import no_such, quoted
 from penchant.server.schemas import MOST_IDS, FieldError, Request
 
-R = TypeVar("R", bound=Request)
-
 _COMMA_LISTS = ("only", "exclude", "history", "columns")
 LISTS = (*_COMMA_LISTS, "where")
 MAPPINGS = ("max_per", "features")
 
 
-def from_body(body: bytes, kind: type[R]) -> R:
+def from_body[R: Request](body: bytes, kind: type[R]) -> R:
     return _checked(lambda: msgspec.json.decode(body or b"{}", type=kind), kind)
 
 
-def from_query(query: bytes, kind: type[R], are_names: Callable[[str, list[str]], list[bool]]) -> R:
+def from_query[R: Request](
+    query: bytes, kind: type[R], are_names: Callable[[str, list[str]], list[bool]]
+) -> R:
     """A list repeats its name, and a mapping has NAME:VALUE entries. An id stays text.
 
     In a list, a,b is two ids or columns, unless `are_names` says that one has that very name.
@@ -60,7 +60,7 @@ def from_query(query: bytes, kind: type[R], are_names: Callable[[str, list[str]]
     return request
 
 
-def _checked(decode: Callable[[], R], kind: type[R]) -> R:
+def _checked[R: Request](decode: Callable[[], R], kind: type[R]) -> R:
     try:
         return decode()
     except msgspec.ValidationError as error:

@@ -1,11 +1,9 @@
 """The questions. Each is one call of the engine."""
 
-from __future__ import annotations  # or the inner functions' annotations are built at every call
-
 import itertools
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -23,8 +21,6 @@ from penchant.ranking.queries import History
 from penchant.server import schemas
 from penchant.server.edition import Edition
 from penchant.server.schemas import FieldError
-
-T = TypeVar("T")
 
 _SHOWN_EVENTS = 200
 _SAMPLE_USERS = 200
@@ -48,7 +44,7 @@ def _answer(derived: Derived, rows: list[dict[str, Any]], warnings: list[str]) -
     return answer | {"warnings": warnings} if warnings else answer
 
 
-def _blamed(request: Any, ask: Callable[[Any], T]) -> T:
+def _blamed[T](request: Any, ask: Callable[[Any], T]) -> T:
     try:
         return ask(request)
     except PenchantError as error:

@@ -47,7 +47,7 @@ class Supervisor:
         self._serving: set[int] = set()
 
     @contextlib.contextmanager
-    def listening(self, database: Database) -> Iterator["SupervisorClient"]:
+    def listening(self, database: Database) -> Iterator[SupervisorClient]:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._check_files = database.check_files
         accepting = threading.Thread(target=self._accept, args=[ours], daemon=True)

@@ -3,15 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from penchant.data.times import parse_times
 from penchant.errors import PenchantError
-
-K = TypeVar("K")
 
 _NUMBER = re.compile(r"\s*(\d{1,20})(?:[.,]\d+)?\s*", re.ASCII)
 
@@ -24,7 +21,7 @@ def _group(value: str | float) -> Hashable:
     return isinstance(value, str), len(digits), digits[:2] in ("19", "20")
 
 
-def parse(values: Mapping[K, str | float]) -> tuple[dict[K, int], K | None]:
+def parse[K](values: Mapping[K, str | float]) -> tuple[dict[K, int], K | None]:
     """Nanoseconds since 1970 by key; or the key of a value that is no time."""
     groups: defaultdict[Hashable, list[K]] = defaultdict(list)
     for key, value in values.items():

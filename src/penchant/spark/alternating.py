@@ -22,7 +22,7 @@ _ITEM_STEPS = 2
 Sums = tuple[Any, ...]
 
 
-def summed(rdd: "RDD[Any]", work: Callable[[Any], Sums]) -> Sums:
+def summed(rdd: RDD[Any], work: Callable[[Any], Sums]) -> Sums:
     def run(element: Any) -> Sums:
         use_own_cores()
         with parallel.single_threaded_blas():
@@ -32,7 +32,7 @@ def summed(rdd: "RDD[Any]", work: Callable[[Any], Sums]) -> Sums:
 
 
 def item_vectors(
-    rows: "RDD[tuple[SparseRows, SparseRows]]",
+    rows: RDD[tuple[SparseRows, SparseRows]],
     objective: Implicit | Explicit,
     counts: NDArray[np.int64],
     iterations: int,
@@ -51,7 +51,7 @@ def item_vectors(
 
 
 def _move(
-    rows: "RDD[tuple[SparseRows, SparseRows]]",
+    rows: RDD[tuple[SparseRows, SparseRows]],
     objective: Implicit | Explicit,
     items: Matrix,
     sizes: NDArray[np.float64],
@@ -95,7 +95,7 @@ def _move(
         shared.destroy()
 
 
-def _pulled(problems: "RDD[ItemProblem]", terms: Terms, direction: Matrix) -> Matrix:
+def _pulled(problems: RDD[ItemProblem], terms: Terms, direction: Matrix) -> Matrix:
     sent = problems.context.broadcast(direction)
     try:
         return summed(problems, lambda problem: (pulls(problem, terms, sent.value),))[0]

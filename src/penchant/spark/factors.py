@@ -61,7 +61,7 @@ def fit(
     seed: int = 0,
     partitions: int | None = None,
     **reading: Any,
-) -> "Factors":
+) -> Factors:
     """Fit `ials` or `mf` to a Spark DataFrame, whose rows stay on the cluster.
 
     Args:
@@ -111,7 +111,7 @@ def fit(
 
 
 def _fitted(
-    blocks: "RDD[Block]", survey: Survey, model: ImplicitALS | MatrixFactorization, seed: int
+    blocks: RDD[Block], survey: Survey, model: ImplicitALS | MatrixFactorization, seed: int
 ) -> tuple[FactorFit, Fallback, np.ndarray]:
     """With no users. Also how many users each item learnt from."""
     sample = survey.as_histories()
@@ -187,7 +187,7 @@ def as_arrow(frame: pl.DataFrame) -> pa.Table:
 class Factors:
     """A fitted model whose item vectors are on the driver, and whose users stay in their partitions."""
 
-    _blocks: "RDD[Block]"
+    _blocks: RDD[Block]
     _contents: Contents
     _survey: Survey
     _session: Any

@@ -46,7 +46,7 @@ class Block:
     histories: Histories
     detected: Detected = field(default_factory=Detected)
 
-    def within(self, survey: "Survey") -> "Block":
+    def within(self, survey: Survey) -> Block:
         """With the whole log's items and scale."""
         places, events = survey.item_ids.index(self.item_ids.values), self.histories.events
         if (np.diff(places) > 0).all():
@@ -74,7 +74,7 @@ class Survey:
     detected: Detected
 
     @classmethod
-    def of(cls, block: Block) -> "Survey":
+    def of(cls, block: Block) -> Survey:
         histories = block.histories
         values = histories.events.values if histories.scale else histories.likes.values
         times = None if histories.times is None else sorted_sample(histories.times)
@@ -91,7 +91,7 @@ class Survey:
             block.detected,
         )
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         if (self.times is None) != (other.times is None) or (self.scale is None) != (other.scale is None):
             raise PenchantError("The time or rating column is blank for whole groups of users. Leave it out.")
         return Survey(
@@ -146,7 +146,7 @@ def _block(frame: Table, options: Mapping[str, Any]) -> Block:
 
 def blocks_of(
     source: Source, partitions: int | None, given: ReadOptions
-) -> "tuple[RDD[Block], Survey, ReadOptions]":
+) -> tuple[RDD[Block], Survey, ReadOptions]:
     """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
     if Behaviour.of(given) and given.rating is None:
         given = replace(given, rating=False)

@@ -35,7 +35,7 @@ class Source:
     """Its columns and layout, by which roles are found and cells are read."""
 
     @classmethod
-    def of(cls, rows: DataFrame, separator: str | None = None, partitions: tuple[str, ...] = ()) -> "Source":
+    def of(cls, rows: DataFrame, separator: str | None = None, partitions: tuple[str, ...] = ()) -> Source:
         empty = pl.LazyFrame(schema=dict.fromkeys(rows.columns, pl.String))
         return cls(rows, Table("The DataFrame", empty, separator=separator, partition_columns=partitions))
 

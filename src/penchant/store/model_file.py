@@ -155,8 +155,8 @@ def _rebuilt(kind: Any, stored: Any, arrays: container.Arrays) -> Any:
         return None
     if kind is pl.DataFrame:
         return pl.read_ipc_stream(arrays[stored].tobytes()).rechunk()
-    if origin is np.ndarray or origin is NDArray:  # from NumPy 2.5, NDArray is an alias with its own origin
-        if arrays[stored].dtype != (typing.get_args(arguments[-1]) or arguments)[0]:
+    if origin is NDArray:
+        if arrays[stored].dtype != arguments[0]:
             raise TypeError(stored)
         return arrays[stored]
     if origin is tuple:

@@ -41,7 +41,7 @@ class Candidates:
     target: Target
 
     @classmethod
-    def of(cls, members: Sequence[Trial], validation: Validation[Users]) -> "Candidates":
+    def of(cls, members: Sequence[Trial], validation: Validation[Users]) -> Candidates:
         usual = {
             ranker: usual_best(ranker.fitted, ranker.histories)
             for member in members
@@ -74,7 +74,7 @@ class Candidates:
             validation.target,
         )
 
-    def take(self, users: NDArray[np.int32]) -> "Candidates":
+    def take(self, users: NDArray[np.int32]) -> Candidates:
         scores = np.ascontiguousarray(self.scores[:, self.items.positions(users)[1]])
         return Candidates(
             self.items.take(users), scores, self.lengths[users], self.relevant.take(users), self.target

@@ -31,6 +31,6 @@ class Clock:
     def left(self) -> float:
         return self.seconds - self.spent()
 
-    def share(self, share: float) -> "Clock":
+    def share(self, share: float) -> Clock:
         """A budget, from now, of a share of what is left."""
         return Clock(self.left() * share)

@@ -133,7 +133,7 @@ def tune(
 
 def _choice(
     data: Any, budget: Any, trials: Any, metric: str, way: Any, repeats: Repeats, seed: int
-) -> "Choice":
+) -> Choice:
     from penchant.tuning.choosing import (
         Choice,
     )  # Optuna is slow to import, and a named model needs none of it

@@ -33,7 +33,7 @@ class Recipe:
     """None if the recipe says nothing of reading."""
 
     @classmethod
-    def of(cls, recipe: "RecipeLike | Recipe") -> "Recipe":
+    def of(cls, recipe: RecipeLike | Recipe) -> Recipe:
         if isinstance(recipe, Recipe):
             return recipe
         fix = "Make one with `penchant fit --save-recipe FILE`."

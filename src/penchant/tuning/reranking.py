@@ -45,7 +45,7 @@ class _Examples:
     is_leading: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, mixed: Mixed, validation: Validation[Users]) -> "_Examples":
+    def of(cls, mixed: Mixed, validation: Validation[Users]) -> _Examples:
         candidates, users, items, first = mixed.candidates, [], [], 0
         owners, columns, starts = (
             candidates.items.entry_rows(),

@@ -39,14 +39,14 @@ class Trial:
     rankers: dict[Prepared, Ranker] = field(default_factory=dict)
 
     @classmethod
-    def run(cls, model: Model, validation: Validation[Part], leader: "Trial | None") -> "Trial":
+    def run(cls, model: Model, validation: Validation[Part], leader: Trial | None) -> Trial:
         """`leader` is the best trial of the same model so far."""
         with cls(model).running() as trial:
             trial._judge(validation, leader)
         return trial
 
     @contextmanager
-    def running(self) -> Iterator["Trial"]:
+    def running(self) -> Iterator[Trial]:
         """Times some work, and records and reports its failure."""
         started = clock.now()
         try:
@@ -58,7 +58,7 @@ class Trial:
             progress.note(f"Skipped {self.model.label()}, which {self.status}")
         self.seconds = clock.now() - started
 
-    def _judge(self, validation: Validation[Part], leader: "Trial | None") -> None:
+    def _judge(self, validation: Validation[Part], leader: Trial | None) -> None:
         for part in validation.parts:
             if leader and leader.merit and len(self.merits) and lead(self.merits, leader.merits) < _HOPELESS:
                 behind = (self.merits - leader.merits[: len(self.merits)]).mean()
@@ -71,7 +71,7 @@ class Trial:
             self.judging_seconds += clock.now() - started
         self.merit = float(self.merits.mean())
 
-    def _fit(self, prepared: Prepared, leader: "Trial | None") -> None:
+    def _fit(self, prepared: Prepared, leader: Trial | None) -> None:
         model: Any = self.model
         start, speedup = None, 1
         if leader and model.starts_warm and getattr(leader.model, "factors", None) == model.factors:

@@ -5,7 +5,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -41,7 +41,7 @@ class Target(NamedTuple):
     k: int
 
     @classmethod
-    def of(cls, metric: str) -> "Target":
+    def of(cls, metric: str) -> Target:
         name, _, cutoff = str(metric).partition("@")
         [name] = definitions.chosen(name.strip())
         if definitions.METRICS[name].kind not in ("accuracy", "error"):
@@ -120,11 +120,9 @@ def judged(lists: Lists, relevant: SparseRows, target: Target) -> PerUser:
 Cut = Literal["period", "rows", "rows and items"]
 """What was held back. A caller's own data counts as a period, about which the least is assumed."""
 
-P = TypeVar("P", bound=Part, covariant=True)
-
 
 @dataclass(frozen=True, eq=False)
-class Validation(Generic[P]):
+class Validation[P: Part]:
     parts: Sequence[P]
     """In the order in which a trial meets them. It may be dropped after any."""
     how: str

@@ -44,7 +44,7 @@ def fragment(name: str, **values: Any) -> str:
     return _templates().get_template(f"{name}.html").render(values)
 
 
-def page(board: "Comparison") -> str:
+def page(board: Comparison) -> str:
     from penchant.evaluation.report import plots
 
     keys = list(dict.fromkeys(key for result in board.results.values() for key in result))

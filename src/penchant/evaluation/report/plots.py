@@ -111,7 +111,7 @@ def of_data(data: Summary) -> list[Plot]:
     return [_plot(title, draw) for title, draw, applies in wanted if applies]
 
 
-def trade_off(board: "Comparison", accuracy: str, other: str) -> Plot:
+def trade_off(board: Comparison, accuracy: str, other: str) -> Plot:
     """Each model's accuracy, with its interval, against another metric."""
     entries = [entry for entry in board.entries if not math.isnan(entry.result[other])]
 
