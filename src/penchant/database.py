@@ -143,7 +143,9 @@ class _SqliteFiles:
         self._real, self._head_query = path.resolve(), head_query
         self.folder = self._real.parent
         self._paths = [path.absolute(), Path(f"{self._real}-wal"), Path(f"{self._real}-shm")]
-        self._held = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        self._held = sqlite3.connect(
+            path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
             _configure_sqlite(self._held)
             self._held.execute("SELECT count(*) FROM sqlite_master").fetchall()  # opens the WAL

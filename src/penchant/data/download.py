@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import urllib.error
 import urllib.request
 import zipfile
 import zlib
@@ -42,6 +43,8 @@ def movielens_zip(release: str) -> Path:
         try:
             _fetch(url, draft)
         except (OSError, ValueError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
+            if isinstance(error, urllib.error.HTTPError):
+                error.close()
             reason = getattr(error, "reason", None) or error
             raise PenchantError(
                 f"Cannot download {url}: {reason}. Try again, or fetch it yourself and save it as {path}."
