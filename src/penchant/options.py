@@ -38,7 +38,7 @@ def checked(name: str, value: object, declared: Any) -> Any:
 
 def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Answer a misspelt keyword with a suggestion instead of a TypeError."""
-    names = dict.fromkeys(name for name in inspect.signature(function).parameters if name != "self")
+    names = dict.fromkeys(name for name in inspect.getargs(function.__code__).args if name != "self")
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
