@@ -168,7 +168,7 @@ def test_a_model_files_header(saved, data):
 @fuzzing
 @given(st.data())
 def test_a_manifest_with_a_good_checksum(saved, data):
-    (manifest, arrays), changed = container.read(saved), saved.with_name("changed")
+    (_, manifest, arrays), changed = container.read(saved), saved.with_name("changed")
     original, altered = json.loads(manifest), with_one_change(json.loads(manifest), data.draw)
     container.write(changed, json.dumps(altered), arrays)
     try:

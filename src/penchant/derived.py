@@ -17,7 +17,7 @@ from penchant.ranking.ranker import Repeats
 from penchant.ranking.reasons import Wording
 from penchant.ranking.rules import Rules
 from penchant.ranking.shaping import Shaper
-from penchant.store.model_file import Contents
+from penchant.store.artifact import Contents
 
 
 class Derived:

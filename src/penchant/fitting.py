@@ -20,7 +20,7 @@ from penchant.ranking.exploration import with_exposures
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker, Repeats
 from penchant.recommender import Recommender
-from penchant.store.model_file import Contents
+from penchant.store.artifact import Contents
 
 MOST_OPERATIONS = 3e11
 """Past this a model takes minutes, and is fitted only if it is named."""
@@ -149,10 +149,10 @@ class Prepared:
             data.kinds("item"),
             None if features is None else features.encoder,
             self.user_encoder,
-            data.account.options.to_json(),
+            data.account.options,
             model.unseen_items(data.histories),
             with_exposures(None, journaled, data.log.item_ids),
-            journal=journaled.position if journaled else None,
+            store_position=journaled.position if journaled else None,
             tombstones=journaled.tombstones if journaled else None,
             item_times=data.item_times,
         )

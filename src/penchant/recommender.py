@@ -33,6 +33,7 @@ from penchant.ranking.rules import MaxPer, Where, find_and_report
 from penchant.ranking.shaping import Shape
 from penchant.ranking.starters import starters
 from penchant.store import model_file
+from penchant.store.artifact import Contents
 
 Columns = str | Sequence[str]
 Described = Mapping[str, Any]
@@ -47,7 +48,7 @@ class Recommender:
     Get one from `penchant.fit` or `penchant.load`. It never changes, so threads may share it.
     """
 
-    def __init__(self, contents: model_file.Contents | Derived) -> None:
+    def __init__(self, contents: Contents | Derived) -> None:
         self._derived = derived = contents if isinstance(contents, Derived) else Derived(contents)
         self._contents, self._ranker = derived.contents, derived.contents.ranker
         self._user_ids, self._item_ids = derived.user_ids, derived.item_ids
@@ -102,7 +103,7 @@ class Recommender:
         if index := self._ranker.index:
             recipe |= {"index": "ann", "recall": index.target}
         # A file that records nothing of reading may have been read with options all the same.
-        read = self._read_options
+        read = self._contents.read_options
         return recipe | ({"read": read.to_dict()} if read != ReadOptions() else {})
 
     def save_recipe(self, path: PathLike) -> None:
@@ -380,13 +381,15 @@ class Recommender:
         from penchant.updating import updated
 
         if not isinstance(events, Dataset):
-            events = read_addition(events, self._read_options, reading, may_be_empty=store is not None)
+            events = read_addition(
+                events, self._contents.read_options, reading, may_be_empty=store is not None
+            )
         elif reading:
             raise PenchantError(
                 f"A data set is already read, so give {listed(list(reading))} to read instead."
             )
         else:
-            require_read_alike(events, self._read_options)
+            require_read_alike(events, self._contents.read_options)
         return Recommender(updated(self._contents, events, store))
 
     @public
@@ -418,11 +421,7 @@ class Recommender:
     @property
     def read_options(self) -> dict[str, Any]:
         """The options that the log was read with, as `read` takes them."""
-        return self._read_options.given()
-
-    @property
-    def _read_options(self) -> ReadOptions:
-        return ReadOptions.from_json(self._contents.read_options)
+        return self._contents.read_options.given()
 
     def user_vectors(self) -> pl.DataFrame:
         """`user_id, offset, vector`. A score is both offsets plus the product of both vectors."""

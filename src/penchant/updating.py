@@ -25,7 +25,7 @@ from penchant.models.given import Change, Given, Growth
 from penchant.ranking.exploration import with_exposures
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
-from penchant.store.model_file import Contents
+from penchant.store.artifact import Contents
 
 _UPDATES_REMEMBERED = 100
 
@@ -47,7 +47,7 @@ def updated(old: Contents, data: Dataset, store: PathLike | None = None) -> Cont
     data = replace(data, item_times=times)
     if store is not None:
         state = ModelState(
-            old.ranker.histories, Ids(old.users["user_id"]), old.items, old.item_kinds, old.journal
+            old.ranker.histories, Ids(old.users["user_id"]), old.items, old.item_kinds, old.store_position
         )
         data = with_journal(data, store, state)
     new = replace(extended(old, data), item_times=data.item_times)
@@ -55,7 +55,7 @@ def updated(old: Contents, data: Dataset, store: PathLike | None = None) -> Cont
         new = replace(
             new,
             feedback=with_exposures(new.feedback, journaled, Ids(new.items["item_id"])),
-            journal=journaled.position,
+            store_position=journaled.position,
             tombstones=tombstones.joined(old.tombstones, journaled.tombstones),
         )
     return new
@@ -144,11 +144,10 @@ def extended(old: Contents, data: Dataset) -> Contents:
     )
 
 
-def _with_log_options(saved: str, first_log: ReadOptions) -> str:
+def _with_log_options(old: ReadOptions, first_log: ReadOptions) -> ReadOptions:
     """For a model that was fitted on tables alone."""
-    old = ReadOptions.from_json(saved)
     options = replace(first_log, item_features=old.item_features, user_features=old.user_features)
-    return replace(options, detected=old.detected | first_log.detected).to_json()
+    return replace(options, detected=old.detected | first_log.detected)
 
 
 def _forgetting(encoder: Encoder, kept: pl.DataFrame, removed: pl.DataFrame) -> Encoder:

@@ -233,7 +233,7 @@ def test_changing_the_test_part_changes_no_fitted_model(tmp_path, name):
     ):
         train, _ = pc.split.by_time(pl.concat([early, rest]), pl.from_epoch(pl.Series([cut]))[0])
         pc.fit(train, name).save(tmp_path / str(number))
-        files.append(container.read(tmp_path / str(number)))
+        files.append(container.read(tmp_path / str(number))[1:])
     assert files[0][0] == files[1][0]
     np.testing.assert_equal(*(dict(arrays) for _, arrays in files))
 

@@ -19,7 +19,7 @@ def path(tmp_path):
 
 
 def test_the_file_is_plain_safetensors_and_is_read_only(path):
-    ours = container.read(path)[1]
+    ours = container.read(path)[2]
     for name, array in safetensors.numpy.load_file(path).items():
         np.testing.assert_array_equal(ours[name], array)
         assert not ours[name].flags.writeable
@@ -63,19 +63,40 @@ def test_any_cut_or_altered_byte_is_a_clear_error(path):
     ],
 )
 def test_arrays_that_kernels_would_overrun_are_refused_despite_a_right_checksum(path, name, change):
-    manifest, arrays = container.read(path)
+    _, manifest, arrays = container.read(path)
     container.write(path.with_name("forged"), manifest, {**arrays, name: change(arrays[name])})
     with pytest.raises(pc.PenchantError, match="damaged"):
         pc.load(path.with_name("forged"))
 
 
-def test_a_file_can_name_no_class_but_a_fitted_model(path):
-    manifest, arrays = container.read(path)
-    forged = json.loads(manifest)
-    forged["ranker"]["fitted"]["type"] = "Popen"
-    container.write(path.with_name("forged"), json.dumps(forged), arrays)
-    with pytest.raises(pc.PenchantError, match="damaged"):
-        pc.load(path.with_name("forged"))
+@pytest.mark.parametrize(
+    ("place", "value", "said"),
+    [
+        ("ranker.fitted.type", "Popen", "the model 'Popen'"),
+        ("ranker.model.type", "transformer", "the model 'transformer'"),
+        ("ranker.model.dropout", 0.5, "the field 'dropout'"),
+        ("ranker.histories.events.moods", None, "the field 'moods'"),
+        ("read_options.sheet", "Orders", "the field 'sheet'"),
+        ("repeats", "sometimes", "the setting 'sometimes'"),
+    ],
+)
+def test_unknown_content_asks_for_an_upgrade(path, place, value, said):
+    _, manifest, arrays = container.read(path)
+    node = newer = json.loads(manifest)
+    *parents, name = place.split(".")
+    for parent in parents:
+        node = node[parent]
+    node[name] = value
+    container.write(path.with_name("newer"), json.dumps(newer), arrays)
+    with pytest.raises(pc.PenchantError, match=f"holds {said}.*Upgrade Penchant"):
+        pc.load(path.with_name("newer"))
+
+
+def test_an_unknown_array_asks_for_an_upgrade(path):
+    _, manifest, arrays = container.read(path)
+    container.write(path.with_name("newer"), manifest, {**arrays, "extra": np.zeros(2)})
+    with pytest.raises(pc.PenchantError, match=r"holds the array 'extra'.*Upgrade Penchant"):
+        pc.load(path.with_name("newer"))
 
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):

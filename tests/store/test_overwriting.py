@@ -38,6 +38,6 @@ def test_a_file_that_is_renamed_over_while_it_is_read_is_read_whole(tmp_path, mo
     monkeypatch.setattr(container, "_READ_BYTES", 100)
     with monkeypatch.context() as patch:
         patch.setattr(container.parallel, "run", renamed_first)
-        manifest, arrays = container.read(path)
+        _, manifest, arrays = container.read(path)
     assert (manifest, arrays["values"].tolist()) == ("old", list(range(1_000)))
-    assert container.read(path)[1]["values"].tolist() == list(range(0, -1_000, -1))
+    assert container.read(path)[2]["values"].tolist() == list(range(0, -1_000, -1))

@@ -63,7 +63,7 @@ def fit(
     if data is None or model is None:
         raise PenchantError("--spark needs a log, and --model ials or --model mf.")
     with session_on(master) as session:
-        from penchant import spark
+        import penchant.spark as spark
         from penchant.data.layout import Hints
         from penchant.data.read_options import ReadOptions
         from penchant.data.reading import named_columns
@@ -91,7 +91,7 @@ def recommend(master: str, model: Recommender, k: int, output: Path | None, **op
             "--spark writes a folder of Parquet files. Name a new one, as in -o lists.parquet."
         )
     with session_on(master):
-        from penchant import spark
+        import penchant.spark as spark
 
         spark.recommend(model, None, k, **options).write.parquet(_address(output))
     progress.note(f"Wrote the lists to {output}.")

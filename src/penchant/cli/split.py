@@ -41,7 +41,7 @@ def split(
         pc.write(part, path)
         progress.note(f"Wrote {counted(len(part), 'row')} by {counted(part.n_users, 'user')} to {path}.")
     for train, test in splits:
-        new_users = (train.log.user_ids.index(test.user_ids) < 0).sum()
+        new_users = int((train.log.user_ids.index(test.user_ids) < 0).sum())
         new_items = len(set(test.used_item_ids().cast(str)) - set(train.used_item_ids().cast(str)))
         progress.note(
             f"Split {test.account.split}: {counted(new_users, 'user')} and "

@@ -26,7 +26,7 @@ def update(
 
     reading.protect([data], writable_path(output))
     before = pc.load(model)
-    events = reading.read(data, earlier=before._read_options, is_update=True)
+    events = reading.read(data, earlier=before._contents.read_options, is_update=True)
     after = before.update(events, store=reading.store)
     after.save(output)
     users, items = after.users.height - before.users.height, after.items.height - before.items.height

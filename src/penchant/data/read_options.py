@@ -65,10 +65,6 @@ class ReadOptions:
             }
         return cls(**{name: checked(name, value, declared[name]) for name, value in values.items()})
 
-    @classmethod
-    def from_json(cls, text: str) -> ReadOptions:
-        return cls.of(json.loads(text), owner="The model's reader")
-
     def given(self) -> dict[str, Any]:
         """The options that are set, as `read` takes them."""
         return {name: value for name in OPTION_NAMES if (value := getattr(self, name)) is not None}
@@ -80,9 +76,6 @@ class ReadOptions:
             table: _without_none(found) for table, found in plain["detected"].items()
         } or None
         return _without_none(plain)
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict())
 
     def without(self, names: Collection[str]) -> ReadOptions:
         cleared: dict[str, Any] = {name: None for name in OPTION_NAMES if name in names}

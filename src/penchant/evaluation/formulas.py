@@ -82,7 +82,7 @@ class Judged:
         users = self._hits[0]
         return np.arange(1, len(users) + 1) - starts_of(np.bincount(users))[users]
 
-    def _sum_over_hits(self, k: int, values: NDArray[np.number] | float) -> PerUser:
+    def _sum_over_hits(self, k: int, values: NDArray[np.floating] | float) -> PerUser:
         users, places, _ = self._hits
         return np.bincount(users, (places < k) * values, len(self.grades)).astype(np.float64, copy=False)
 

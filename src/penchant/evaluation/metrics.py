@@ -126,7 +126,7 @@ def mean_average_precision(
     """Over the lists whose users have anything relevant."""
     batch = _Batch(lists, k)
     judged = batch.judged(relevant)
-    return float(judged.map(batch.k).sum() / max(np.count_nonzero(judged.relevant.row_counts), 1))
+    return float(judged.map(batch.k).sum() / max(int(np.count_nonzero(judged.relevant.row_counts)), 1))
 
 
 @public

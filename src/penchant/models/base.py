@@ -62,6 +62,8 @@ class Predictions(NamedTuple):
 class Fitted(ABC):
     """What a model learnt: a frozen dataclass of arrays and numbers, which is all that is saved."""
 
+    tag: ClassVar[str]
+    """What the model file calls this type. It never changes, whatever the class is called."""
     explains_in_bulk: ClassVar[bool] = False
     """Whether `explain` does much for each distinct item, and so wants many queries at once."""
 

@@ -270,6 +270,8 @@ def _days(times: NDArray[np.int64]) -> NDArray[np.int32]:
 class BayesianFit(FactorFit):
     """The vectors are posterior means. Variances are for ratings of spread 1, with the bias last."""
 
+    tag = "bayes-mf"
+
     rates = True
 
     user_variances: NDArray[np.float32]

@@ -84,6 +84,8 @@ class Bias(Model):
 class BiasFit(FactorFit):
     """A user's offset is μ + b_user, and an item's is b_item."""
 
+    tag = "bias"
+
     mean: float
     damping: float
 

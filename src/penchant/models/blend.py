@@ -229,6 +229,8 @@ def usual_best(member: Fitted, histories: Histories) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class BlendFit(Fitted):
+    tag = "blend"
+
     members: tuple[Fitted, ...]
     weights: NDArray[np.float64]
     growth: NDArray[np.float64]

@@ -71,8 +71,8 @@ class BPR(RankingModel):
         }
 
     def fit(self, histories: Histories, given: Given) -> PairwiseFit:
-        evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
-        likes = evidence.likes(histories)
+        event_weighting, rng = self.event_weighting(histories), np.random.default_rng(given.seed)
+        likes = event_weighting.likes(histories)
         unit = float(likes.values.mean(dtype=np.float64)) if len(likes.values) else 1.0
         grid = _Grid.of(_relative(likes, unit), rng)
         users = padded_zeros(len(likes), self.factors)
@@ -96,7 +96,7 @@ class BPR(RankingModel):
         fitted = PairwiseFit(
             Vectors.of(users[:0]),
             Vectors.of(item_factors, offsets, likes.column_counts > 0),
-            evidence,
+            event_weighting,
             unit,
             descent.hurried(),
         )
@@ -220,12 +220,14 @@ class _Grid:
 
 @dataclass(frozen=True, eq=False)
 class PairwiseFit(FactorFit):
-    evidence: Evidence
+    tag = "bpr"
+
+    event_weighting: Evidence
     unit: float
     descent: Descent
 
     def grown(self, change: Change) -> Self:
-        return replace(super().grown(change), evidence=self.evidence.as_of(change.histories))
+        return replace(super().grown(change), event_weighting=self.event_weighting.as_of(change.histories))
 
     @functools.cached_property
     def _known_items(self) -> tuple[NDArray[np.int32], Matrix, NDArray[np.float32]]:
@@ -239,7 +241,7 @@ class PairwiseFit(FactorFit):
 
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         """The same steps as in training, with the items held still."""
-        likes = self.evidence.likes(histories)
+        likes = self.event_weighting.likes(histories)
         likes = _relative(likes.where(self.items.known[likes.columns]), self.unit)
         (numbers, items, biases), users = self._known_items, padded_zeros(len(likes), self.items.width)
         pairs = (likes.entry_rows(), numbers[likes.columns], likes.values)

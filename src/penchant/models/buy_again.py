@@ -42,11 +42,13 @@ class BuyAgain(Model):
 
 @dataclass(frozen=True, eq=False)
 class BuyAgainFit(Fitted):
+    tag = "buy-again"
+
     itself: SparseRows
-    evidence: Evidence
+    event_weighting: Evidence
 
     def score(self, queries: Queries) -> SparseProducts:
-        return SparseProducts(*self.evidence.of_queries(queries), self.itself)
+        return SparseProducts(*self.event_weighting.of_queries(queries), self.itself)
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
         return self.score(queries).explained(listed)

@@ -79,6 +79,8 @@ def _item_vectors(features: Features, used: NDArray[np.int32]) -> Vectors:
 class RegressionFit(FactorFit):
     """An item's vector is its features, a user's is their weights, and their offset is the intercept."""
 
+    tag = "content-regression"
+
     used: NDArray[np.int32]
     regularization: float
 

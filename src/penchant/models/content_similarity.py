@@ -50,7 +50,7 @@ class ContentSimilarity(RankingModel):
 
     def fit(self, histories: Histories, given: Given) -> ContentFit:
         assert given.items is not None
-        return ContentFit(given.items.weighted, self.evidence(histories), self.detail, self.rarity)
+        return ContentFit(given.items.weighted, self.event_weighting(histories), self.detail, self.rarity)
 
 
 def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
@@ -70,8 +70,10 @@ def _matches(rows: SparseRows, by_feature: SparseRows) -> SparseProducts:
 
 @dataclass(frozen=True, eq=False)
 class ContentFit(Fitted):
+    tag = "content"
+
     features: SparseRows
-    evidence: Evidence
+    event_weighting: Evidence
     detail: float = 0.0
     rarity: float = 0.0
 
@@ -95,11 +97,11 @@ class ContentFit(Fitted):
         return self._by_feature if self._tilted is self.features else self._tilted.transposed()
 
     def score(self, queries: Queries) -> SparseProducts:
-        tastes = profiles(self.evidence.of_queries(queries)[0], self.features)
+        tastes = profiles(self.event_weighting.of_queries(queries)[0], self.features)
         return _matches(tastes, self._tilted_by_feature)
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
-        likes = self.evidence.of_queries(queries)[0]
+        likes = self.event_weighting.of_queries(queries)[0]
         return Explanation((shares_of_match(likes, self.features, self._tilted, listed),))
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:

@@ -67,7 +67,9 @@ class EASE(RankingModel):
 
     def varied(self, space: Space) -> dict[str, Any]:
         options = super().varied(space)
-        likes = without_outliers(replace(self, **options).evidence(space.histories).likes(space.histories))
+        likes = without_outliers(
+            replace(self, **options).event_weighting(space.histories).likes(space.histories)
+        )
         usual = _default_strength(likes, likes.with_values(likes.values**2).column_sums())
         return options | {
             "regularization": rounded(usual * space.scale("regularization", 0.1, 5)),
@@ -76,19 +78,23 @@ class EASE(RankingModel):
         }
 
     def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
-        evidence = self.evidence(histories)
-        likes = without_outliers(evidence.likes(histories))
+        event_weighting = self.event_weighting(histories)
+        likes = without_outliers(event_weighting.likes(histories))
         used = np.flatnonzero(likes.column_counts).astype(np.int32)
         counts = np.zeros(likes.n_columns, np.int64)
         if not len(used):
-            return ItemWeightsFit(SparseRows(starts_of(counts), used, likes.values, len(counts)), evidence)
+            return ItemWeightsFit(
+                SparseRows(starts_of(counts), used, likes.values, len(counts)), event_weighting
+            )
         renumbered = (np.cumsum(likes.column_counts > 0, dtype=np.int32) - 1)[likes.columns]
         with progress.task("Fitting ease"):
             likes = SparseRows(likes.row_start, renumbered, likes.values, len(used))
             if given.shared is None or len(used) > _MOST_SHARED_ITEMS:
                 gram = self._gram(likes)
             else:
-                gram = given.once((self.name, evidence, self.user_damping), lambda: self._gram(likes)).copy()
+                gram = given.once(
+                    (self.name, event_weighting, self.user_damping), lambda: self._gram(likes)
+                ).copy()
             inverse = self._inverse(likes, gram)
             chunks = parallel.run(
                 _largest_weights,
@@ -98,7 +104,9 @@ class EASE(RankingModel):
             )
         del inverse, gram
         counts[used], columns, values = map(np.concatenate, zip(*chunks, strict=True))
-        return ItemWeightsFit(SparseRows(starts_of(counts), used[columns], values, len(counts)), evidence)
+        return ItemWeightsFit(
+            SparseRows(starts_of(counts), used[columns], values, len(counts)), event_weighting
+        )
 
     def _gram(self, likes: SparseRows) -> NDArray[np.float32]:
         """The upper triangle of Xᵀ W X."""

@@ -116,7 +116,7 @@ class RankingModel(Model):
     half_life: HalfLife = None
     weighting: Weighting = "binary"
 
-    def evidence(self, histories: Histories) -> Evidence:
+    def event_weighting(self, histories: Histories) -> Evidence:
         return Evidence.of(histories, self.weighting, self.half_life)
 
     def varied(self, space: Space) -> dict[str, Any]:

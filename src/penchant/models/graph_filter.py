@@ -83,26 +83,28 @@ class GraphFilter(RankingModel):
         }
 
     def fit(self, histories: Histories, given: Given) -> GraphFit:
-        evidence = self.evidence(histories)
-        graph, lift = self._graph(evidence.likes(histories))
+        event_weighting = self.event_weighting(histories)
+        graph, lift = self._graph(event_weighting.likes(histories))
         vectors = np.zeros((graph.n_columns, 0), np.float32)
         if count := self._factors(histories):
             with progress.task("Fitting graph"):
-                rng, key = np.random.default_rng(given.seed), (self.name, evidence, count)
+                rng, key = np.random.default_rng(given.seed), (self.name, event_weighting, count)
                 vectors = given.once(key, lambda: Gram(graph).leading(count, rng, _ROUNDS)[0])
-        return GraphFit(graph, self._coefficients(), vectors * np.float32(self.low_pass**0.5), lift, evidence)
+        return GraphFit(
+            graph, self._coefficients(), vectors * np.float32(self.low_pass**0.5), lift, event_weighting
+        )
 
     def update(self, fitted: Fitted, change: Change) -> Fitted:
         """The graph takes in every new event, and the eigenvectors stay."""
         assert isinstance(fitted, GraphFit)
-        evidence = fitted.evidence.as_of(change.histories)
-        graph, lift = self._graph(evidence.likes(change.histories))
+        event_weighting = fitted.event_weighting.as_of(change.histories)
+        graph, lift = self._graph(event_weighting.likes(change.histories))
         return GraphFit(
             graph,
             fitted.coefficients,
             change.items.of_array(fitted.smooth).astype(np.float32),
             lift,
-            evidence,
+            event_weighting,
         )
 
     def _graph(self, likes: SparseRows) -> tuple[SparseRows, NDArray[np.float32]]:
@@ -128,6 +130,7 @@ def _power(degrees: NDArray[np.floating], power: float) -> NDArray[np.floating]:
 
 @dataclass(frozen=True, eq=False)
 class GraphFit(Fitted):
+    tag = "graph"
     explains_in_bulk = True
 
     graph: SparseRows
@@ -135,7 +138,7 @@ class GraphFit(Fitted):
     smooth: NDArray[np.float32]
     """V, times the root of `low_pass`."""
     lift: NDArray[np.float32]
-    evidence: Evidence
+    event_weighting: Evidence
 
     @functools.cached_property
     def _gram(self) -> Gram:
@@ -178,11 +181,11 @@ class GraphFit(Fitted):
         return Blocks(compute, of_item)
 
     def score(self, queries: Queries) -> Blocks:
-        return self._scores(self.evidence.of_queries(queries)[0])
+        return self._scores(self.event_weighting.of_queries(queries)[0])
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
         """The filter is symmetric, so a listed item's own filtered signal holds every item's effect on it."""
-        signals = self.evidence.of_queries(queries)[0].scaled(columns=self._drop)
+        signals = self.event_weighting.of_queries(queries)[0].scaled(columns=self._drop)
         shares, (askers, places) = Shares.zeros(signals, listed), np.nonzero(listed >= 0)
         items, numbers = np.unique(listed[askers, places], return_inverse=True)
 

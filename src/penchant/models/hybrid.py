@@ -73,14 +73,14 @@ class Hybrid(ImplicitALS):
         }
 
     def fit(self, histories: Histories, given: Given) -> HybridFit:
-        evidence, rng = self.evidence(histories), np.random.default_rng(given.seed)
-        likes = evidence.likes(histories)
+        event_weighting, rng = self.event_weighting(histories), np.random.default_rng(given.seed)
+        likes = event_weighting.likes(histories)
         features = _weighted(given.items, histories.n_items)
         mixes = Mix.choices(self.content_weight, self.popularity_damping)[
             : None if len(features.values) else 1
         ]
         trial = Trial.of(histories, likes, rng) if len(mixes) > 1 else None
-        systems = self.systems(Size.of(likes), evidence)
+        systems = self.systems(Size.of(likes), event_weighting)
         users, items = (
             _Side(vectors, _with_intercept(described, len(vectors)), system, self)
             for vectors, described, system in zip(
@@ -99,7 +99,7 @@ class Hybrid(ImplicitALS):
             users.completed(user_weights),
             items.completed(item_weights),
             sizes,
-            evidence,
+            event_weighting,
             systems[0],
             systems[1],
             user_weights,
@@ -165,6 +165,8 @@ def _alternate(users: _Side, items: _Side, likes: SparseRows, iterations: int) -
 
 @dataclass(frozen=True, eq=False)
 class HybridFit(ImplicitFit):
+    tag = "hybrid"
+
     user_weights: NDArray[np.float32]
     item_weights: NDArray[np.float32]
     item_features: SparseRows
@@ -190,7 +192,7 @@ class HybridFit(ImplicitFit):
         products = replace(super().score(queries), items=self._scaled_items)
         if not self.mix.content_weight:
             return products
-        tastes = profiles(self.evidence.of_queries(queries)[0], self.item_features)
+        tastes = profiles(self.event_weighting.of_queries(queries)[0], self.item_features)
         tastes = tastes.with_values(tastes.values * self.mix.content_weight)
 
         def vectors_of(positions: NDArray[np.int32]) -> Matrix:
@@ -220,7 +222,7 @@ class HybridFit(ImplicitFit):
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
         plain, scales = super().explain(queries, listed), self._scales[listed]
-        parts, likes = [plain.parts[0].scaled(scales)], self.evidence.of_queries(queries)[0]
+        parts, likes = [plain.parts[0].scaled(scales)], self.event_weighting.of_queries(queries)[0]
         if weight := self.mix.content_weight:
             shares = shares_of_match(likes, self.item_features, self.item_features, listed)
             parts.append(shares.scaled(np.full((len(likes), 1), weight)))

@@ -67,7 +67,7 @@ class ImplicitALS(RankingModel):
 
     def varied(self, space: Space) -> dict[str, Any]:
         options: dict[str, Any] = super().varied(space) | {"confidence": None, "regularization": None}
-        size = Size.of(replace(self, **options).evidence(space.histories).likes(space.histories))
+        size = Size.of(replace(self, **options).event_weighting(space.histories).likes(space.histories))
         usual = replace(self, **options)._settings(size)[0]
         options["confidence"] = rounded(usual * space.scale("confidence", 0.1, 4))
         usual = replace(self, **options)._settings(size)[1]
@@ -78,10 +78,10 @@ class ImplicitALS(RankingModel):
         }
 
     def fit(self, histories: Histories, given: Given) -> ImplicitFit:
-        evidence = self.evidence(histories)
-        by_user = evidence.likes(histories)
+        event_weighting = self.event_weighting(histories)
+        by_user = event_weighting.likes(histories)
         by_item = by_user.transposed()
-        system, item_system = self.systems(Size.of(by_user), evidence)
+        system, item_system = self.systems(Size.of(by_user), event_weighting)
         users, items = self.starting_vectors(by_user, given, np.random.default_rng(given.seed))
         sizes = np.zeros(self.factors)
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
@@ -96,7 +96,7 @@ class ImplicitALS(RankingModel):
             known_vectors(users, self.factors),
             known_vectors(items, self.factors),
             sizes,
-            evidence,
+            event_weighting,
             system,
             item_system,
         )
@@ -113,8 +113,8 @@ class ImplicitALS(RankingModel):
         users[likes.row_counts == 0] = 0
         return users, items
 
-    def systems(self, size: Size, evidence: Evidence) -> list[System]:
-        settings, fades = self._settings(size), evidence.recency is not None
+    def systems(self, size: Size, event_weighting: Evidence) -> list[System]:
+        settings, fades = self._settings(size), event_weighting.recency is not None
         return [System(*settings, self.frequency_scaling, typical, fades) for typical in size.typical_counts]
 
     def _settings(self, size: Size) -> tuple[float, float]:
@@ -197,9 +197,11 @@ def _or_priors(solved: Matrix, priors: Matrix | None, features: Features | None,
 
 @dataclass(frozen=True, eq=False)
 class ImplicitFit(FactorFit):
+    tag = "ials"
+
     item_gram: NDArray[np.float64]
     """The diagonal of XᵀX for the item factors X, which are turned so that the rest is 0."""
-    evidence: Evidence
+    event_weighting: Evidence
     system: System
     item_system: System
 
@@ -212,7 +214,7 @@ class ImplicitFit(FactorFit):
 
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         width = self.items.width
-        likes, fixed, _ = alternating.in_use(self.evidence.likes(histories), self.items.factors)
+        likes, fixed, _ = alternating.in_use(self.event_weighting.likes(histories), self.items.factors)
         users, priors = padded_zeros(len(likes), width), self.user_priors(features, len(likes))
         self.system.solve(
             likes,
@@ -226,7 +228,7 @@ class ImplicitFit(FactorFit):
         return _or_priors(users, priors, features, width)
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
-        likes, terms = self.evidence.of_queries(queries)[0], self.system.terms
+        likes, terms = self.event_weighting.of_queries(queries)[0], self.system.terms
         penalties = self.system.penalties(likes)[:, None]
         weights, targets = likes.values * terms.weight_slope, terms.target + likes.values * terms.target_slope
         ridge = (likes.with_values(weights), targets, self.items.padded, self.item_gram + penalties)
@@ -241,7 +243,7 @@ class ImplicitFit(FactorFit):
             None if change.given.items is None else change.given.items.take(new),
         )
         fans, users, _ = alternating.in_use(
-            of_items(self.evidence.likes(change.histories), new), self.users.factors
+            of_items(self.event_weighting.likes(change.histories), new), self.users.factors
         )
         # The solver wants the users' Gram matrix diagonal, so turn the problem, and then the answer back.
         sizes, axes = np.linalg.eigh((self.users.factors.T @ self.users.factors).astype(np.float64))
@@ -262,14 +264,14 @@ class ImplicitFit(FactorFit):
         return _or_priors(padded(items[:, :width] @ axes.T), priors, features, width)
 
     def grown(self, change: Change) -> Self:
-        return replace(super().grown(change), evidence=self.evidence.as_of(change.histories))
+        return replace(super().grown(change), event_weighting=self.event_weighting.as_of(change.histories))
 
     def with_users_refreshed(self, change: Change, only_unknown: bool = False) -> Self:
         """Known users take a few steps from where they are, which is far quicker than solving them anew."""
         if only_unknown:
             return super().with_users_refreshed(change, only_unknown)
         rows, width = change.touched_users[self.users.known[change.touched_users]], self.items.width
-        users, likes = padded(self.users.factors), self.evidence.likes(change.histories)
+        users, likes = padded(self.users.factors), self.event_weighting.likes(change.histories)
         priors = self.user_priors(change.given.users, len(users))
         self.system.solve(
             likes,

@@ -46,11 +46,11 @@ class ItemKNN(NeighbourModel):
         return super().varied(space) | {"popularity": space.between("popularity", -0.2, 0.6)}
 
     def fit(self, histories: Histories, given: Given) -> ItemNeighboursFit:
-        evidence, biases = self.evidence(histories), self.biases(histories)
+        event_weighting, biases = self.event_weighting(histories), self.biases(histories)
         if biases and self.needs_ratings:
             by_user = residuals_of(histories.events, biases.users.offsets, biases.items.offsets)
         else:
-            by_user = evidence.likes(histories)
+            by_user = event_weighting.likes(histories)
         by_user = without_outliers(by_user)
         plain = by_user.transposed()
         measure = self.measure(plain)
@@ -60,16 +60,20 @@ class ItemKNN(NeighbourModel):
             by_item, by_user, measure.sizes(by_item), itself=np.arange(len(by_item), dtype=np.int32)
         )
         lift = np.maximum(plain.row_counts, 1) ** self.popularity
-        return ItemNeighboursFit(neighbours.scaled(lift, 1 / lift).transposed(), evidence, neighbours, biases)
+        return ItemNeighboursFit(
+            neighbours.scaled(lift, 1 / lift).transposed(), event_weighting, neighbours, biases
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class ItemNeighboursFit(ItemWeightsFit):
+    tag = "item-knn"
+
     neighbours: SparseRows
     biases: BiasFit | None
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
-        return ItemWeightsFit(self.neighbours, self.evidence).similar(items)
+        return ItemWeightsFit(self.neighbours, self.event_weighting).similar(items)
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
@@ -87,7 +91,7 @@ class ItemNeighboursFit(ItemWeightsFit):
             super().updated(change),
             change.items.of_rows(change.items.of_columns(self.neighbours)),
         )
-        return ItemNeighboursFit(kept.weights, kept.evidence, neighbours, change.biases)
+        return ItemNeighboursFit(kept.weights, kept.event_weighting, neighbours, change.biases)
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return (

@@ -20,12 +20,14 @@ Neighbors = Annotated[Count, Meta(description="How many of its nearest each one 
 
 @dataclass(frozen=True, eq=False)
 class ItemWeightsFit(Fitted):
+    tag = "item-weights"
+
     weights: SparseRows
     """Row j is what having item j adds to each other item's score."""
-    evidence: Evidence
+    event_weighting: Evidence
 
     def score(self, queries: Queries) -> SparseProducts:
-        return SparseProducts(*self.evidence.of_queries(queries), self.weights)
+        return SparseProducts(*self.event_weighting.of_queries(queries), self.weights)
 
     def explain(self, queries: Queries, listed: Listed) -> Explanation:
         return self.score(queries).explained(listed)
@@ -37,7 +39,7 @@ class ItemWeightsFit(Fitted):
     def updated(self, change: Change) -> ItemWeightsFit:
         """The weights stay. Scores follow the new histories all the same."""
         weights = change.items.of_rows(change.items.of_columns(self.weights))
-        return replace(self, weights=weights, evidence=self.evidence.as_of(change.histories))
+        return replace(self, weights=weights, event_weighting=self.event_weighting.as_of(change.histories))
 
     def suits(self, n_users: int, n_items: int) -> bool:
         return self.weights.has_shape(n_items, n_items)

@@ -154,6 +154,8 @@ def side_vectors(side: Side, width: int, unit: float, mean: float, known: np.nda
 class RatingFit(FactorFit):
     """A user's offset is μ + b_user, and an item's is b_item."""
 
+    tag = "mf"
+
     rates = True
 
     mean: float

@@ -82,6 +82,8 @@ class Popular(Model):
 
 @dataclass(frozen=True, eq=False)
 class PopularFit(Fitted):
+    tag = "popular"
+
     items: Vectors
     user_weight: float
     mean: float

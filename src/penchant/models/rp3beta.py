@@ -46,8 +46,8 @@ class RP3Beta(RankingModel):
         }
 
     def fit(self, histories: Histories, given: Given) -> ItemWeightsFit:
-        evidence = self.evidence(histories)
-        by_user = without_outliers(evidence.likes(histories))
+        event_weighting = self.event_weighting(histories)
+        by_user = without_outliers(event_weighting.likes(histories))
         by_item, each = by_user.transposed(), np.arange(by_user.n_columns, dtype=np.int32)
         # A user's total is folded into the first step, so that the second stays all 1s on plain events.
         first = self._powered(by_item).scaled(columns=_safe(by_user.row_sums()) ** -self.alpha)
@@ -59,7 +59,7 @@ class RP3Beta(RankingModel):
             row_sizes=popularity**self.alpha,
             column_sizes=popularity**self.beta,
         )
-        return ItemWeightsFit(walk.pruned(self.neighbors, itself=each), evidence)
+        return ItemWeightsFit(walk.pruned(self.neighbors, itself=each), event_weighting)
 
     def _powered(self, rows: SparseRows) -> SparseRows:
         return rows if rows.is_binary else rows.with_values(rows.values**self.alpha)

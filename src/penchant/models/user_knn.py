@@ -43,26 +43,28 @@ class UserKNN(NeighbourModel):
         return float(np.square(counts[~outliers(counts)], dtype=float).sum()) + histories.n_users**2 / 16
 
     def fit(self, histories: Histories, given: Given) -> UserNeighboursFit:
-        evidence = self.evidence(histories)
+        event_weighting = self.event_weighting(histories)
         unlinked = UserNeighboursFit.without_neighbours(
-            histories, self.measure(evidence.likes(histories)), evidence, self.biases(histories)
+            histories, self.measure(event_weighting.likes(histories)), event_weighting, self.biases(histories)
         )
         return unlinked.with_neighbours_of(np.arange(histories.n_users, dtype=np.int32))
 
 
 @dataclass(frozen=True, eq=False)
 class UserNeighboursFit(Fitted):
+    tag = "user-knn"
+
     neighbours: SparseRows
     likes: SparseRows
     residuals: SparseRows | None
     """Items by users."""
     measure: Measure
-    evidence: Evidence
+    event_weighting: Evidence
     biases: BiasFit | None
 
     @classmethod
     def without_neighbours(
-        cls, histories: Histories, measure: Measure, evidence: Evidence, biases: BiasFit | None
+        cls, histories: Histories, measure: Measure, event_weighting: Evidence, biases: BiasFit | None
     ) -> UserNeighboursFit:
         residuals = (
             None
@@ -71,10 +73,10 @@ class UserNeighboursFit(Fitted):
         )
         return cls(
             SparseRows.empty(histories.n_users, histories.n_users),
-            evidence.likes(histories),
+            event_weighting.likes(histories),
             residuals,
             measure,
-            evidence,
+            event_weighting,
             biases,
         )
 
@@ -84,11 +86,11 @@ class UserNeighboursFit(Fitted):
         return replace(self, neighbours=self.neighbours.with_rows(users, nearest))
 
     def updated(self, change: Change) -> UserNeighboursFit:
-        measure, evidence = (
+        measure, event_weighting = (
             replace(self.measure, n_rows=change.users.count),
-            self.evidence.as_of(change.histories),
+            self.event_weighting.as_of(change.histories),
         )
-        fresh = self.without_neighbours(change.histories, measure, evidence, change.biases)
+        fresh = self.without_neighbours(change.histories, measure, event_weighting, change.biases)
         kept = change.users.of_rows(change.users.of_columns(self.neighbours))
         return replace(fresh, neighbours=kept).with_neighbours_of(change.touched_users)
 
@@ -119,7 +121,7 @@ class UserNeighboursFit(Fitted):
         if self.biases and self.measure.kind == "pearson":
             offsets = self.biases.fold_in(histories).offsets
             return residuals_of(histories.events, offsets, self.biases.items.offsets)
-        return self._weighted(self.evidence.likes(histories))
+        return self._weighted(self.event_weighting.likes(histories))
 
     def score(self, queries: Queries) -> SparseProducts:
         if queries.stored:

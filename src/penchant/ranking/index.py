@@ -303,6 +303,6 @@ class Groups:
             self.centres.shape[1:] == (_columns(items),)
             and self.codes.shape == (_columns(items) << _CODE_BITS,)
             and self.members.shape == items.known.shape
-            and self.members.max() < len(self.centres)
+            and int(self.members.max()) < len(self.centres)
             and 0 <= self.probes <= len(self.centres)
         )

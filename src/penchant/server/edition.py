@@ -26,7 +26,7 @@ from penchant.journal import UNRATED_EVENTS, Entry, Journal
 from penchant.ranking.queries import History, Recent
 from penchant.recommender import Recommender
 from penchant.server.schemas import MOST_HISTORY
-from penchant.store.model_file import Contents
+from penchant.store.artifact import Contents
 from penchant.updating import extended
 
 log = logging.getLogger("penchant")
@@ -39,7 +39,7 @@ class Edition:
     """It belongs to one thread at a time. Only `with_items` may run beside the others."""
 
     def __init__(self, contents: Contents, version: str, journal: Journal) -> None:
-        self.version, self.head, self._held = version, journal.head(), contents.journal
+        self.version, self.head, self._held = version, journal.head(), contents.store_position
         self._codes: dict[str, int] = {}
         self._indices: list[int] = []
         """For each item id that an event has named, its index in the catalogue."""

@@ -15,6 +15,7 @@ from penchant.server.edition import Edition, warmed
 from penchant.server.monitoring import Metrics
 from penchant.server.settings import Settings
 from penchant.store import model_file
+from penchant.store.artifact import Contents
 
 _TICK_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
@@ -33,7 +34,7 @@ class Live:
         if settings.supervisor:  # a store that has taken the place of ours need not know who was forgotten
             settings.supervisor.check_store()
         self._journal = Journal(settings.store, create=settings.supervisor is None)
-        self._models: dict[str, model_file.Contents] = {}
+        self._models: dict[str, Contents] = {}
         """By version: the one that is served, and the next during a switch."""
         try:
             self._seen = self._load(None)

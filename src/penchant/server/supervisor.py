@@ -23,6 +23,7 @@ from penchant.database import Database
 from penchant.errors import PenchantError
 from penchant.server import model_files
 from penchant.store import model_file
+from penchant.store.artifact import Contents
 
 _MAX_MESSAGE_BYTES = 65_536
 
@@ -126,7 +127,7 @@ class SupervisorClient:
 
     requests: socket.socket
 
-    def model(self, version: str | None, path: Path) -> tuple[str, model_file.Contents]:
+    def model(self, version: str | None, path: Path) -> tuple[str, Contents]:
         found, [descriptor] = self._ask("model", version)
         with os.fdopen(descriptor, "rb") as copy:
             return found, model_file.load(path, mapped=copy)

@@ -36,7 +36,7 @@ from penchant.spark import alternating
 from penchant.spark.objectives import Explicit, Implicit, rows_of
 from penchant.spark.partitions import Block, Survey, blocks_of, use_own_cores
 from penchant.spark.reading import Source
-from penchant.store.model_file import Contents
+from penchant.store.artifact import Contents
 
 _MOST_ITEM_CELLS = 500_000_000
 _TABLES = ("items", "table_encoding", "item_features")
@@ -105,7 +105,7 @@ def fit(
         options = replace(
             options, item_features=tables["item_features"], table_encoding=tables["table_encoding"]
         )
-    learnt = (kinds, None, None, options.to_json(), counts == 0)
+    learnt = (kinds, None, None, options, counts == 0)
     contents = Contents(Ranker(chosen, fitted, fallback, nobody), users, items, repeats, seed, *learnt)
     return Factors(blocks, contents, survey, source.rows.sparkSession)
 
@@ -115,14 +115,14 @@ def _fitted(
 ) -> tuple[FactorFit, Fallback, np.ndarray]:
     """With no users. Also how many users each item learnt from."""
     sample = survey.as_histories()
-    evidence = model.evidence(sample) if isinstance(model, ImplicitALS) else None
+    event_weighting = model.event_weighting(sample) if isinstance(model, ImplicitALS) else None
     trend = Evidence.of(sample, "binary", "auto")
 
     def both_ways(block: Block) -> tuple[SparseRows, SparseRows]:
-        return (by_user := rows_of(block.histories, evidence)), by_user.transposed()
+        return (by_user := rows_of(block.histories, event_weighting)), by_user.transposed()
 
     def measure(block: Block) -> alternating.Sums:
-        part = rows_of(block.histories, evidence)
+        part = rows_of(block.histories, event_weighting)
         sums = part.values.sum(dtype=float), np.einsum("i,i", part.values, part.values, dtype=float)
         lengths = np.count_nonzero(part.row_counts), [part.row_counts.max()]
         return part.column_counts, trend.likes(block.histories).column_sums(), *sums, *lengths
@@ -135,8 +135,8 @@ def _fitted(
         unit = max(float(squares) / size.entries - mean**2, 0) ** 0.5 or 1.0
         objective, iterations = Explicit(model, mean, unit, size), model.passes
     else:
-        assert evidence is not None
-        objective, iterations = Implicit(model, evidence, size), model.iterations
+        assert event_weighting is not None
+        objective, iterations = Implicit(model, event_weighting, size), model.iterations
     rows = blocks.map(both_ways).persist(StorageLevel.MEMORY_AND_DISK)
     try:
         items, sizes = alternating.item_vectors(rows, objective, counts, iterations, seed)

@@ -40,9 +40,9 @@ class Implicit:
     counts_all_pairs = True
     overshoot = alternating.OVERSHOOT
 
-    def __init__(self, model: ImplicitALS, evidence: Evidence, size: Size) -> None:
+    def __init__(self, model: ImplicitALS, event_weighting: Evidence, size: Size) -> None:
         self.width = self.factors = model.factors
-        self._evidence, (self._users, self._items) = evidence, model.systems(size, evidence)
+        self._evidence, (self._users, self._items) = event_weighting, model.systems(size, event_weighting)
         self.terms = self._items.terms
 
     def ridge(self, counts: NDArray[np.int64]) -> Matrix:
@@ -94,8 +94,8 @@ class Explicit:
         return RatingFit(nobody, vectors, self._mean, self._unit, self._biases, self._users, ())
 
 
-def rows_of(histories: Histories, evidence: Evidence | None) -> SparseRows:
-    return histories.events if evidence is None else evidence.likes(histories)
+def rows_of(histories: Histories, event_weighting: Evidence | None) -> SparseRows:
+    return histories.events if event_weighting is None else event_weighting.likes(histories)
 
 
 def pulls(problem: ItemProblem, terms: Terms, directions: Matrix) -> Matrix:

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from penchant import parallel
 from penchant.errors import PenchantError
 from penchant.files import PathLike, as_path, replacing
-
-FORMAT_VERSION = 1
+from penchant.store.migrations import FORMAT_VERSION
 
 _LENGTH_BYTES = 8
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
@@ -91,8 +90,8 @@ def _copied(path: PathLike, file: BinaryIO) -> memoryview:
     return content[: file.readinto(content)].toreadonly()  # type: ignore[attr-defined]
 
 
-def read(path: PathLike, mapped: BinaryIO | None = None) -> tuple[str, Arrays]:
-    """The manifest, and read-only arrays in this process's own memory, which no later write can change.
+def read(path: PathLike, mapped: BinaryIO | None = None) -> tuple[int, str, Arrays]:
+    """The format version, the manifest, and read-only arrays that no later write to the file can change.
 
     `mapped` is an open copy of the file that nothing will write to. Processes that map it share its pages.
     The safetensors reader would copy every array into each of them, so its header is read here.
@@ -139,4 +138,4 @@ def read(path: PathLike, mapped: BinaryIO | None = None) -> tuple[str, Arrays]:
             raise damaged(path, "its contents do not match its checksum")
     except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise damaged(path, "its header cannot be read") from error
-    return metadata["manifest"], arrays
+    return int(metadata["penchant"]), metadata["manifest"], arrays
