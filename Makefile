@@ -21,7 +21,7 @@ test-wheel:
 	$(PYTHON) -m venv --clear .cache/wheel
 	$(WHEEL_BIN)/python -m pip install --quiet . pytest pytest-timeout
 	$(WHEEL_BIN)/penchant demo
-	$(WHEEL_BIN)/pytest --noconftest tests/store -k "not index"
+	$(WHEEL_BIN)/pytest --noconftest tests/engine/test_formats.py tests/engine/test_model_file.py -k "not index"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

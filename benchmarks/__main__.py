@@ -5,7 +5,7 @@ import platform
 
 from benchmarks.harness import MissingDataError, Row
 from benchmarks.jobs import JOBS
-from penchant.parallel import thread_count
+from penchant.runtime.parallel import thread_count
 
 
 def line(row: Row, peer: Row | None) -> str:

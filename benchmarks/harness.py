@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from penchant.parallel import thread_count
+from penchant.runtime.parallel import thread_count
 
 ROOT = Path(__file__).parent.parent
 WORK = Path(os.environ.get("PENCHANT_BENCHMARK_DIR", ROOT / ".cache/benchmarks"))

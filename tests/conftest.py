@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
+import penchant as pc
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -37,3 +39,19 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("PENCHANT_TEST_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Nothing may skip here: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Write text or bytes, exactly as given, and return the path."""
+
+    def write(content, name="log.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def read_text(file):
+    return lambda text, **options: pc.read(file(text), **options)

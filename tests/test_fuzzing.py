@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import penchant as pc
 from penchant.data.durations import nanoseconds
-from penchant.data.times import parse_times
-from penchant.store import container
+from penchant.engine import container
+from penchant.io.parse.times import parse_times
 from tests.logs import described, lists_of, random_log
 
 EXAMPLES = int(os.environ.get("PENCHANT_FUZZ_EXAMPLES", "0"))

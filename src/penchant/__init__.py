@@ -9,21 +9,21 @@
 Names load on first use, so that the command line starts without Numba and Polars.
 """
 
-from penchant import forking  # noqa: F401  (it notes this process now, before any fork)
 from penchant.errors import PenchantError, PenchantWarning
+from penchant.runtime import forking  # noqa: F401  (it notes this process now, before any fork)
 lazy import penchant.models as models
 lazy import penchant.spark as spark  # noqa: F401  (not in __all__, since it needs an extra)
 lazy from penchant.data.dataset import Dataset
-lazy from penchant.data.normalizing import Normalizer
-lazy from penchant.data.preparation import prepare
-lazy from penchant.data.reading import movielens, read
-lazy from penchant.data.writing import write
+lazy from penchant.engine.recommender import Recommender, load
 lazy from penchant.evaluation import metrics, split
-lazy from penchant.evaluation.comparing import compare
-lazy from penchant.evaluation.evaluating import evaluate
-lazy from penchant.evaluation.trade_offs import dials
-lazy from penchant.recommender import Recommender, load
-lazy from penchant.tuning.entry import fit, tune
+lazy from penchant.evaluation.compare import compare
+lazy from penchant.evaluation.dials import dials
+lazy from penchant.evaluation.evaluate import evaluate
+lazy from penchant.io.normalizing import Normalizer
+lazy from penchant.io.preparation import prepare
+lazy from penchant.io.read import movielens, read
+lazy from penchant.io.write import write
+lazy from penchant.tuning.api import fit, tune
 
 __version__ = "0.1.0"
 

@@ -70,11 +70,11 @@ def no_such(kind: str, name: object, choices: Iterable[str], owner: str = "There
     by_lower = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
     if near:
-        mend = f"Did you mean {by_lower[near[0]]!r}?"
+        fix = f"Did you mean {by_lower[near[0]]!r}?"
     else:
-        mend = f"Choose from {listed(list(by_lower.values()), 24)}." if by_lower else "It has none."
+        fix = f"Choose from {listed(list(by_lower.values()), 24)}." if by_lower else "It has none."
     verb = "is" if owner == "There" else "has"
-    return PenchantError(f"{owner} {verb} no {kind} {quoted(name)}. {mend}")
+    return PenchantError(f"{owner} {verb} no {kind} {quoted(name)}. {fix}")
 
 
 def byte_size(size: float) -> str:

@@ -113,7 +113,7 @@ def test_blank_and_infinite_ratings_never_reach_a_score(model):
     log = random_log().drop("timestamp")
     spoilt = rows([(101, 529, None), (102, 529, float("nan")), (103, 529, float("inf"))], "rating")
     data = pc.read(pl.concat([log, spoilt]), items=described(log).items)
-    assert data.account.dropped == {"a blank or infinite rating": 3}
+    assert data.provenance.dropped == {"a blank or infinite rating": 3}
     assert_frame_equal(pc.fit(data, model).recommend(), pc.fit(described(log), model).recommend())
 
 
@@ -122,7 +122,7 @@ def test_values_beyond_the_limit_are_dropped_or_refused(column):
     log = random_log().drop("timestamp").rename({"rating": column})
     huge = rows([(101, 529, 3e38), (102, 529, -2e15)], column)
     data = pc.read(pl.concat([log, huge]))
-    assert data.account.dropped == {f"a {column} beyond ±1e+15": 2}
+    assert data.provenance.dropped == {f"a {column} beyond ±1e+15": 2}
     rec = pc.fit(data, "ials")
     assert_frame_equal(rec.recommend(), pc.fit(log, "ials").recommend())
     with pytest.warns(pc.PenchantWarning, match=f"a {column} beyond"):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import penchant as pc
-from penchant.data.features import Encoder, Features
+from penchant.data.attributes.features import Encoder, Features
 
 TABLE = pl.DataFrame(
     {

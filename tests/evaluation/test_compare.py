@@ -109,7 +109,7 @@ def test_two_settings_of_one_model_are_told_apart():
 
 
 def test_a_model_that_would_not_fit_in_memory_is_left_out_or_refused(monkeypatch):
-    monkeypatch.setattr("penchant.memory.available_bytes", lambda: 1_000)
+    monkeypatch.setattr("penchant.runtime.memory.available_bytes", lambda: 1_000)
     board = pc.compare(LOG)
     assert "ials" not in board.results
     assert any(note.startswith("Left out ials") and "memory" in note for note in board.notes)

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from scipy.spatial.distance import pdist
 
 import penchant as pc
-from penchant.store import container
+from penchant.engine import container
 from tests.logs import lists_of, random_log, rows
 
 

@@ -2,8 +2,8 @@ import numpy as np
 
 import penchant as pc
 from penchant.kernels.gradients import descend_ratings
-from penchant.kernels.lanes import padded
-from penchant.models.solvers import Penalty, Problem, Side
+from penchant.kernels.simd import padded
+from penchant.models.factors.solvers import Penalty, Problem, Side
 from tests.logs import random_log
 
 

@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse
 
 from penchant.data.sparse import SparseRows
-from penchant.kernels.lanes import padded
-from penchant.models import alternating
-from penchant.models.alternating import Terms
+from penchant.kernels.simd import padded
+from penchant.models.factors import alternating
+from penchant.models.factors.alternating import Terms
 
 
 def solved(rows, fixed, terms, penalties, diagonal, start, steps):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from penchant.models.sparse_scores import SparseProducts
+from penchant.scoring.sparse import SparseProducts
 from tests.logs import sparse
 
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from penchant.data.sparse import SparseRows, starts_of
-from penchant.models.shapes import Products, Vectors
-from penchant.ranking.hidden import Hidden
+from penchant.ranking.exclusions import Exclusions
 from penchant.ranking.lists import Lists
+from penchant.scoring.dense import Products, Vectors
 
 
 def sparse(mask, values=None):
@@ -46,7 +46,9 @@ def test_two_sources_in_turn_equal_sorting_every_score(seed, n_queries, n_items,
     for source in ("first", "second"):
         users, items = random_vectors(rng, 7, width), random_vectors(rng, n_items, width)
         rows = rng.integers(-1, 7, n_queries, dtype=np.int32)
-        lists.add_best(source, Products(users, rows, items), Hidden.of(sparse(hidden), hidden_rows), allowed)
+        lists.add_best(
+            source, Products(users, rows, items), Exclusions.of(sparse(hidden), hidden_rows), allowed
+        )
         for query, (row, hidden_row) in enumerate(zip(rows, hidden_rows, strict=True)):
             scores = items.factors @ users.factors[row] + items.offsets + users.offsets[row]
             scores[

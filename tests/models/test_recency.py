@@ -7,7 +7,7 @@ import pytest
 
 import penchant as pc
 from penchant.models import REGISTRY, BuyAgain
-from penchant.models.evidence import RankingModel
+from penchant.models.weighting import RankingModel
 from tests.logs import all_scores, random_log, rows
 
 RANKING = [

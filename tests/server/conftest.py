@@ -17,7 +17,7 @@ import pytest
 from starlette.testclient import TestClient
 
 import penchant as pc
-from penchant.data.simulation import simulate_shop
+from penchant.io.datasets.simulation import simulate_shop
 from penchant.server.app import create_app
 from penchant.server.settings import Settings
 

@@ -15,7 +15,7 @@ import polars as pl
 import pytest
 
 import penchant as pc
-from penchant.journal import Entry, Journal
+from penchant.io.events.store import Entry, EventStore
 from tests.server.conftest import eventually, listed, send
 
 USERS = [f"customer-{letter * 8}" for letter in "abcdef"]
@@ -133,7 +133,7 @@ class Walk:
             contextlib.closing(sqlite3.connect(copy)) as new,
         ):
             old.backup(new)
-        with contextlib.closing(Journal(copy)) as journal:
+        with contextlib.closing(EventStore(copy)) as journal:
             journal.append([[Entry(0, "event", "tester", "1", time=LONG_AGO * 10**9)] * 8])
         rec = self.served.rec.update(store=copy)
         self.post_events()

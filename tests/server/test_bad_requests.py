@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from penchant.server import asgi, timestamps
-from penchant.server.schemas import MOST_HISTORY, MOST_IN_BATCH, FieldError
+from penchant.server.schemas import MAX_HISTORY, MAX_IN_BATCH, FieldError
 from tests.server.conftest import listed, send
 
 SPELLINGS = [1_700_000_000, 1_700_000_000_000, 1.7e15, "1700000000", "1700000000000", "2023-11-14T22:13:20Z"]
@@ -23,10 +23,10 @@ def test_a_batch_of_mixed_units_is_read_in_one_call_for_each(client, parses):
     assert {event["timestamp"] for event in events} == {"2023-11-14T22:13:20"}
 
 
-@pytest.mark.parametrize("place", [0, 4_321, MOST_IN_BATCH - 1])
+@pytest.mark.parametrize("place", [0, 4_321, MAX_IN_BATCH - 1])
 @pytest.mark.parametrize("bad", ["soon", "2023-02-30", "01/02/2023", "NaN", "2150-01-01", 9e9, 1e19, "-"])
 def test_a_bad_timestamp_costs_no_more_parsing_than_a_good_one(client, parses, bad, place):
-    times = (SPELLINGS * MOST_IN_BATCH)[:MOST_IN_BATCH]
+    times = (SPELLINGS * MAX_IN_BATCH)[:MAX_IN_BATCH]
     times[place] = bad
     events = [{"user_id": "new", "item_id": "P001", "timestamp": one} for one in times]
     response = client.post("/v1/events", json={"events": events})
@@ -50,7 +50,7 @@ def test_a_comma_list_has_the_limits_of_a_list(client, rec):
         listed(client, user="C0003", only=commas) == rec.recommend("C0003", only=ids[3:])["item_id"].to_list()
     )
     assert listed(client, history=commas) == rec.recommend(history=ids[3:])["item_id"].to_list()
-    for query in ("only=P001," + "x" * 513, "history=" + "1," * (MOST_HISTORY + 1)):
+    for query in ("only=P001," + "x" * 513, "history=" + "1," * (MAX_HISTORY + 1)):
         response = client.get(f"/v1/recommend?{query}")
         assert (response.status_code, response.json()["field"][:4]) == (400, query[:4])
 

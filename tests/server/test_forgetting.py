@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 import penchant as pc
-from penchant.journal import Entry, Journal
+from penchant.io.events.store import Entry, EventStore
 from tests.logs import described, random_log
 from tests.server.conftest import send
 from tests.server.test_any_order import read_elsewhere
@@ -25,7 +25,7 @@ def bytes_of(store):
 
 def test_no_byte_of_a_forgotten_user_stays_among_many_others(store):
     rng, users = random.Random(0), [f"person-{number:04}-x" for number in range(300)]
-    with closing(Journal(store, create=True)) as journal:
+    with closing(EventStore(store, create=True)) as journal:
         for _ in range(150):
             owners = rng.choices(users, k=100)
             events = [
@@ -61,7 +61,7 @@ def test_an_old_store_loses_the_ids_that_it_kept(store):
     with closing(sqlite3.connect(store)) as database:
         database.executescript((Path(__file__).with_name("schemas") / "1.sql").read_text())
     assert b"C0003" in bytes_of(store)
-    Journal(store).close()
+    EventStore(store).close()
     assert b"C0003" not in bytes_of(store)
 
 

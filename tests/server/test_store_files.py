@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import penchant as pc
-from penchant import database
-from penchant.journal import Entry, Journal
+from penchant.io.events import database
+from penchant.io.events.store import Entry, EventStore
 from tests.server.conftest import eventually, listed, send
 
 EVENT = {"user_id": "new", "item_id": "P001"}
@@ -30,7 +30,7 @@ def stored(store):
 
 
 def another_store(folder, events=3):
-    with closing(Journal(path := folder / "other.db", create=True)) as journal:
+    with closing(EventStore(path := folder / "other.db", create=True)) as journal:
         journal.append([[Entry(0, "event", "other", "P002", time=10**18)] * events])
     return path
 
@@ -90,7 +90,7 @@ def test_a_store_that_is_moved_back_takes_writes_again(client, store, tmp_path):
 
 def test_a_file_deleted_between_the_check_and_the_commit_is_not_acknowledged(store):
     with (
-        closing(Journal(store, create=True)) as journal,
+        closing(EventStore(store, create=True)) as journal,
         pytest.raises(database.StoreError, match="deleted or replaced"),
         journal.database.transaction(),
     ):

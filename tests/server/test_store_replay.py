@@ -12,14 +12,14 @@ import pytest
 
 import penchant as pc
 from penchant import cli
-from penchant.journal import Entry, Journal
+from penchant.io.events.store import Entry, EventStore
 from tests.logs import random_log
 from tests.server.conftest import listed, send
 from tests.server.test_learning import count, replace_model
 
 
 def stored(store, *entries):
-    with closing(Journal(store, create=True)) as journal:
+    with closing(EventStore(store, create=True)) as journal:
         journal.append([[entry._replace(time=entry.time or time.time_ns()) for entry in entries]])
 
 

@@ -100,7 +100,7 @@ def test_text_ids_defaults_rules_and_files(session, tmp_path):
     factors.save(tmp_path / "model")
     rec, single = pc.load(tmp_path / "model"), pc.fit(log, model)
     assert_frame_equal(rec.history(rec.users["user_id"]), single.history(single.users["user_id"]))
-    settings = [vars(one._contents.ranker.fitted.system) for one in (rec, single)]
+    settings = [vars(one._artifact.ranker.fitted.system) for one in (rec, single)]
     assert settings[0] == pytest.approx(settings[1])
     options = {"k": 3, "where": "price>4", "columns": "price", "explain": True}
     expected = rec.recommend(**options).drop("because")

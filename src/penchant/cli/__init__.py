@@ -11,10 +11,10 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 import penchant
-from penchant import progress
 from penchant.cli import streams
 from penchant.errors import PenchantError, PenchantWarning
-from penchant.terminal import Terminal
+from penchant.runtime import progress
+from penchant.runtime.terminal import Terminal
 
 _COMMANDS = {
     "demo": "See Penchant work on a simulated shop.",
@@ -50,7 +50,7 @@ def _app() -> App:
         default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
     )
     for order, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"penchant.cli.{name}:{name}", name=name, help=summary, sort_key=order)
+        app.command(f"penchant.cli.commands.{name}:{name}", name=name, help=summary, sort_key=order)
     return app
 
 

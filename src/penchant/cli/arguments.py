@@ -5,20 +5,23 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
+lazy import polars as pl
 
-from penchant import progress
 from penchant.errors import PenchantError, PenchantWarning
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from penchant.data.dataset import Dataset
-    from penchant.data.read_options import ReadOptions
-    from penchant.evaluation.split import Split
-    from penchant.models.base import Model
+from penchant.runtime import progress
+lazy from penchant import models
+lazy from penchant.data.column_names import title_column
+lazy from penchant.data.dataset import Dataset
+lazy from penchant.data.ids import UNKNOWN, Ids
+lazy from penchant.data.read_options import ReadOptions
+lazy from penchant.evaluation import split
+lazy from penchant.evaluation.split import Split
+lazy from penchant.io.additions import read_addition
+lazy from penchant.io.read import read_like
+lazy from penchant.models.base import Model
 
 Several = Annotated[list[str], Parameter(consume_multiple=(1, 1_000_000), metavar="ID...")]
 MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=(1, 1_000_000), metavar="ID...")]
@@ -77,7 +80,7 @@ class Filters:
 
 @Parameter(name="*", group="Variety")
 @dataclass(frozen=True, kw_only=True)
-class Shaping:
+class Reranking:
     max_per: Settings = None
     """The most items of a list that may share a value, such as brand=2."""
     diversity: Annotated[float, Parameter(show_default=False)] = 0
@@ -155,9 +158,6 @@ class Reading:
         is_update: bool = False,
     ) -> Dataset:
         """Read the data and, unless `quietly`, say in short what was done. `earlier` is from a fit."""
-        from penchant.data.additions import read_addition
-        from penchant.data.read_options import ReadOptions
-        from penchant.data.reading import read_like
 
         given, earlier = self.given(), earlier or ReadOptions()
         if is_update:
@@ -201,7 +201,6 @@ class Splitting:
     """The same seed and data give the same result."""
 
     def apply(self, data: Dataset) -> list[Split]:
-        from penchant.evaluation import split
 
         by = self.by or ("time" if data.log.times is not None else "k-fold" if self.folds else "random")
         ways: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {
@@ -256,7 +255,6 @@ def parsed_features(entries: list[str] | None) -> dict[str, str] | None:
 
 
 def shown_columns(asked: list[str] | None, table: pl.DataFrame) -> list[str]:
-    from penchant.data.roles import title_column
 
     if asked is not None:
         return [part for name in asked for part in ([name] if name in table.columns else name.split(","))]
@@ -265,7 +263,6 @@ def shown_columns(asked: list[str] | None, table: pl.DataFrame) -> list[str]:
 
 def parsed_history(entries: list[str] | None, items: pl.DataFrame) -> list[str] | dict[str, float] | None:
     """Ids, or ids with values. An id that itself holds "=" is taken whole if it is in the catalogue."""
-    from penchant.data.ids import UNKNOWN, Ids
 
     if entries is None:
         return None
@@ -282,7 +279,6 @@ def parsed_history(entries: list[str] | None, items: pl.DataFrame) -> list[str] 
 
 def chosen_model(name: str, settings: list[str] | None) -> Model:
     """The model called `name`, with options given as NAME=VALUE."""
-    from penchant import models
 
     return models.named(name)(**parsed_settings(settings))
 

@@ -6,25 +6,28 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from penchant import extras, progress
+lazy from py4j.protocol import Py4JError
+lazy from pyspark.errors import PySparkException
+lazy from pyspark.sql import SparkSession
+
 from penchant.cli.arguments import Reading
 from penchant.errors import PenchantError
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-    from penchant import Recommender
-    from penchant.models import Model
+from penchant.runtime import extras, progress
+lazy import penchant.spark as spark
+lazy from penchant import Recommender
+lazy from penchant.data.read_options import ReadOptions
+lazy from penchant.io.read import named_columns
+lazy from penchant.io.sources.layout import Hints
+lazy from penchant.models import Model
+lazy from penchant.spark.factors import READING
+lazy from penchant.spark.reading import open_source
 
 
 @contextmanager
 def session_on(master: str) -> Iterator[SparkSession]:
     extras.require("spark")
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException
-    from pyspark.sql import SparkSession
 
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -63,13 +66,6 @@ def fit(
     if data is None or model is None:
         raise PenchantError("--spark needs a log, and --model ials or --model mf.")
     with session_on(master) as session:
-        import penchant.spark as spark
-        from penchant.data.layout import Hints
-        from penchant.data.read_options import ReadOptions
-        from penchant.data.reading import named_columns
-        from penchant.spark.factors import READING
-        from penchant.spark.reading import open_source
-
         given = reading.given()
         if spare := given.keys() - set(READING):
             raise PenchantError(
@@ -91,7 +87,5 @@ def recommend(master: str, model: Recommender, k: int, output: Path | None, **op
             "--spark writes a folder of Parquet files. Name a new one, as in -o lists.parquet."
         )
     with session_on(master):
-        import penchant.spark as spark
-
         spark.recommend(model, None, k, **options).write.parquet(_address(output))
     progress.note(f"Wrote the lists to {output}.")

@@ -6,20 +6,24 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
+lazy import msgspec
+lazy import polars as pl
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.table import Table
 
-from penchant import progress
 from penchant.errors import PenchantError, counted, printable
+from penchant.runtime import progress
+lazy from penchant.evaluation.results.comparison import Comparison
+lazy from penchant.evaluation.results.result import Result
+lazy from penchant.evaluation.results.text import caption
+lazy from penchant.io import write
+lazy from penchant.io.write import flat, format_of
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from penchant.evaluation.comparison import Comparison
-    from penchant.evaluation.result import Result
-
-_MOST_TABLE_ROWS = 1_000
+_MAX_TABLE_ROWS = 1_000
 
 
 @Parameter(name="*", group="Output")
@@ -32,14 +36,12 @@ class Output:
 
     def check(self) -> None:
         """Refuse a file that cannot be written. Call it before long work."""
-        from penchant.data.writing import format_of
 
         if self.output is not None and self.format not in (format_of(self.output), None):
             raise PenchantError(f"--format {self.format} does not match {self.output}. Leave --format out.")
 
     def report(self, outcome: Result | Comparison) -> None:
         """Write a result or a comparison: as text to read, in full as JSON, or as its table."""
-        from penchant.evaluation.text import caption
 
         is_json = self.format == "json" or (self.output is not None and self.output.suffix.lower() == ".json")
         if self.output is None and (self.format == "table" or (self.format is None and sys.stdout.isatty())):
@@ -54,36 +56,33 @@ class Output:
         progress.note(caption(outcome))
 
     def write(self, batches: Iterable[pl.DataFrame]) -> None:
-        from penchant.data import writing
 
         self.check()
         source = (batch for batch in batches)
         with closing(source):  # takes the progress bar down, however the writing ends
             if self.output is not None:
-                progress.note(f"Wrote {counted(writing.write(source, self.output), 'row')} to {self.output}.")
+                progress.note(f"Wrote {counted(write.write(source, self.output), 'row')} to {self.output}.")
                 return
             kind = self.format or ("table" if sys.stdout.isatty() else "csv")
             if kind != "table":
-                writing.write_text(source, kind, sys.stdout.buffer)
+                write.write_text(source, kind, sys.stdout.buffer)
                 sys.stdout.buffer.flush()
                 return
             first = next(source)
-        print_table(first.head(_MOST_TABLE_ROWS).drop("because", strict=False))  # the reason says it in words
-        if first.height > _MOST_TABLE_ROWS:
+        print_table(first.head(_MAX_TABLE_ROWS).drop("because", strict=False))  # the reason says it in words
+        if first.height > _MAX_TABLE_ROWS:
             progress.note(
-                f"These are the first {_MOST_TABLE_ROWS:,} rows. Get all with -o FILE or --format csv."
+                f"These are the first {_MAX_TABLE_ROWS:,} rows. Get all with -o FILE or --format csv."
             )
 
 
 def print_json(value: Any) -> None:
-    import msgspec
 
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def print_text(renderable: Any, wrap: bool = True) -> None:
     """Print Rich's objects, or plain text that is taken for nothing but text."""
-    from rich.console import Console
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot show every title
@@ -92,10 +91,6 @@ def print_text(renderable: Any, wrap: bool = True) -> None:
 
 
 def print_table(frame: pl.DataFrame) -> None:
-    from rich import box
-    from rich.table import Table
-
-    from penchant.data.writing import flat
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, kind in frame.schema.items():

@@ -1,1 +1,1 @@
-"""From files and frames to a Dataset, and from a Dataset to the arrays that models learn from."""
+"""The in-memory types: a data set, its events, and the histories that models learn from."""

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from penchant import parallel
 from penchant.data.ids import Ids, as_ids
+from penchant.runtime import parallel
 
 _CHUNK = 1 << 18
 

@@ -3,47 +3,54 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+lazy import scipy.sparse
 
-from penchant.data.account import Account
-from penchant.data.attribute_times import AttributeTimes
-from penchant.data.catalogue import Catalogue
+from penchant.data.attributes.catalogue import Catalogue
+from penchant.data.attributes.feature_types import Kind, kinds_of
+from penchant.data.attributes.update_times import AttributeTimes
+from penchant.data.events import Events, as_datetimes
 from penchant.data.histories import Histories
-from penchant.data.kinds import Kind, kinds_of
-from penchant.data.log import Log
-from penchant.data.normalizing import Normalizer
 from penchant.data.profile import profile_of
+from penchant.data.provenance import Provenance
 from penchant.data.scale import Scale
 from penchant.data.sparse import count_each
 from penchant.data.summary import Summary
-from penchant.data.table import require_polars_threads
-from penchant.data.times import as_datetimes
+from penchant.runtime.files import PathLike
+from penchant.runtime.forking import require_polars_threads
 
-if TYPE_CHECKING:
-    import scipy.sparse
+
+class RatingTransform(Protocol):
+    """What a data set needs of `penchant.Normalizer`."""
+
+    def apply(self, data: Dataset) -> Dataset: ...
+
+    def invert(self, rated: Any) -> Any: ...
+
+    def save(self, path: PathLike) -> None: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Interactions between users and items. Make one with `penchant.read`."""
 
-    log: Log
+    log: Events
     items: pl.DataFrame
     """One row for each item of the catalogue, in index order: `item_id` and its attributes."""
     users: pl.DataFrame | None = None
     """The user table, if one was given: `user_id` and its attributes."""
     liked: float | None = None
     """The lowest rating that counts as a like, if the user chose one."""
-    account: Account = field(default_factory=Account)
+    provenance: Provenance = field(default_factory=Provenance)
     catalogue: Catalogue = field(default_factory=Catalogue)
     """What `items` was made from."""
     chosen_kinds: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For "item" and "user", the kinds of feature that the user set for some columns."""
-    normalizer: Normalizer | None = None
+    normalizer: RatingTransform | None = None
     """What normalised these ratings, if anything did."""
     item_times: AttributeTimes | None = None
 
@@ -103,8 +110,8 @@ class Dataset:
     def summary(self) -> Summary:
         """What was read, merged and dropped; the shape, the density and the long tail."""
         return Summary(
-            **vars(profile_of(self)),
-            account=self.account,
+            **vars(profile_of(self.log, self.scale)),
+            account=self.provenance,
             item_columns=self.kinds("item"),
             user_columns=self.kinds("user"),
         )

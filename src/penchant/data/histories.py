@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant import parallel
 from penchant.data import pairs
 from penchant.data.outliers import time_range
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows, count_each, starts_of
+from penchant.runtime import parallel
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +194,6 @@ class Histories:
         times = None if self.times is None else self.times[entries]
         return Histories(SparseRows(row_start, columns, values, self.n_items), times, self.scale)
 
-    def is_sound(self) -> bool:
+    def validate(self) -> bool:
         timed = self.times is None or self.times.shape == self.events.columns.shape
-        return timed and self.events.is_sound()
+        return timed and self.events.validate()

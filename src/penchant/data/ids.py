@@ -19,9 +19,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from penchant.data.series import gathered
-from penchant.data.table import has_polars_threads, require_polars_threads
 from penchant.errors import PenchantError, quoted
+from penchant.runtime.forking import has_polars_threads, require_polars_threads
 
 IdList = int | str | Iterable[Any]
 UNKNOWN = -1
@@ -316,3 +315,10 @@ def as_ids(labels: pl.Series, where: str) -> pl.Series:
             return labels
     whole = labels.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == labels.null_count() else labels.cast(pl.String)
+
+
+def gathered(column: pl.Series, indices: NDArray[np.integer]) -> pl.Series:
+    """Unlike `Series.gather`, it leaves Polars' thread pool alone, and so works after a fork."""
+    if len(indices) == 1:
+        return column.slice(indices.item(), 1)
+    return column[pl.Series(indices.astype(np.uint32, copy=False))]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant import parallel
+from penchant.runtime import parallel
+lazy from penchant.kernels.returns import cancel_returns
 
 _CHUNK = 1 << 18
 
@@ -108,7 +109,6 @@ def after_returns(
 
     At equal times, or with no times, purchases count as coming first.
     """
-    from penchant.kernels.returns import cancel_returns  # most logs need no Numba to be read
 
     pair = np.cumsum(starts_pair) - 1
     has_return = np.zeros(pair[-1] + 1, bool)

@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data import pairs
+from penchant.data.events import Events
 from penchant.data.outliers import time_range
+from penchant.data.scale import Scale
 from penchant.data.sparse import count_each
 
-if TYPE_CHECKING:
-    from penchant.data.dataset import Dataset
-
-_MOST_BARS = 12
+_MAX_BARS = 12
 _TIME_BINS = 48
 TAIL_STEPS = (0.01, 0.05, 0.1, 0.2, 0.5)
 _HEAD_SHARE = 0.2
@@ -85,7 +83,7 @@ def _spread(counts: NDArray[np.int64]) -> Spread:
 
 def _histogram(ratings: NDArray[np.float32]) -> dict[str, int]:
     values, counts = np.unique(ratings, return_counts=True)
-    if len(values) <= _MOST_BARS:
+    if len(values) <= _MAX_BARS:
         return {f"{value:g}": int(count) for value, count in zip(values, counts, strict=True)}
     counts, edges = np.histogram(values.astype(np.float64), 10, weights=counts)
     return {f"{edges[n]:.4g} to {edges[n + 1]:.4g}": int(count) for n, count in enumerate(counts)}
@@ -97,12 +95,12 @@ def _period(times: NDArray[np.int64]) -> Period:
     return Period(as_datetime(first), as_datetime(last), counts.tolist(), len(times) - int(counts.sum()))
 
 
-def profile_of(data: Dataset) -> Profile:
-    log, scale = data.log, data.scale
-    per_user, per_item = count_each(log.users, data.n_users), count_each(log.items, data.n_items)
+def profile_of(log: Events, scale: Scale | None) -> Profile:
+    n_users, n_items = len(log.user_ids), len(log.item_ids)
+    per_user, per_item = count_each(log.users, n_users), count_each(log.items, n_items)
     per_item = np.sort(per_item[per_item > 0])[::-1]
     repeats = 0 if scale else pairs.count_repeats(log.users, log.items)
-    n_pairs, cells = len(log) - repeats, max(data.n_users * data.n_items, 1)
+    n_pairs, cells = len(log) - repeats, max(n_users * n_items, 1)
     returns = 0
     if not scale and log.weights is not None and not (positive := log.weights > 0).all():
         returns = int(np.count_nonzero(log.weights < 0))
@@ -114,13 +112,13 @@ def profile_of(data: Dataset) -> Profile:
     covered = np.cumsum(per_item) / max(len(log), 1)
     return Profile(
         rows=len(log),
-        users=data.n_users,
-        items=data.n_items,
+        users=n_users,
+        items=n_items,
         items_with_rows=len(per_item),
         pairs=n_pairs,
         density=n_pairs / cells,
         sparsity=1 - n_pairs / cells,
-        sparse_bytes=8 * n_pairs + 4 * (data.n_users + 1),
+        sparse_bytes=8 * n_pairs + 4 * (n_users + 1),
         dense_bytes=4 * cells,
         rows_per_user=_spread(per_user[per_user > 0]),
         rows_per_item=_spread(per_item),

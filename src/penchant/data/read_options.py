@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from penchant.errors import no_such
-from penchant.options import checked
+from penchant.runtime.options import checked
 
 DecimalMark = Literal[".", ","]
 

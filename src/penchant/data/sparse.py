@@ -3,19 +3,18 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import scipy.sparse
 
 from penchant.data.pairs import pair_order
 from penchant.errors import PenchantError
-
-if TYPE_CHECKING:
-    import scipy.sparse
+lazy from penchant.kernels.simd import padded_zeros
 
 _DENSE_SHARE = 6  # a row that is over 1/6 full
-_MOST_DENSE_CELLS = 1 << 23
+_MAX_DENSE_CELLS = 1 << 23
 
 
 def starts_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -108,11 +107,10 @@ class SparseRows:
     @functools.cached_property
     def fullest_rows(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Padded dense copies of the rows that are quicker to add that way; first, each row's copy or −1."""
-        from penchant.kernels.lanes import padded_zeros
 
         full = np.flatnonzero(self.row_counts * _DENSE_SHARE > self.n_columns).astype(np.int32)
         full = full[np.argsort(-self.row_counts[full], kind="stable")][
-            : _MOST_DENSE_CELLS // max(self.n_columns, 1)
+            : _MAX_DENSE_CELLS // max(self.n_columns, 1)
         ]
         places, rows = np.full(len(self), -1, np.int32), self.take(full)
         places[full] = np.arange(len(full))
@@ -194,7 +192,6 @@ class SparseRows:
         return SparseRows(row_start, self.columns[entries], self.values[entries], self.n_columns)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
-        import scipy.sparse
 
         # SciPy wants one index type, and would widen every column to match 64-bit row starts.
         fits = self.row_start[-1] < 2**31
@@ -240,9 +237,9 @@ class SparseRows:
         return self
 
     def has_shape(self, n_rows: int, n_columns: int) -> bool:
-        return self.is_sound() and (len(self), self.n_columns) == (n_rows, n_columns)
+        return self.validate() and (len(self), self.n_columns) == (n_rows, n_columns)
 
-    def is_sound(self) -> bool:
+    def validate(self) -> bool:
         """Whether every offset and column is in range. Kernels rely on it without checking."""
         return bool(
             self.row_start.ndim == self.columns.ndim == self.values.ndim == 1
@@ -288,6 +285,5 @@ def side_by_side(blocks: Sequence[SparseRows]) -> SparseRows:
     """The columns of each block in turn."""
     if len(blocks) == 1:
         return blocks[0]
-    import scipy.sparse
 
     return SparseRows.from_scipy(scipy.sparse.hstack([block.to_scipy() for block in blocks], format="csr"))

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from penchant.data.account import Account
 from penchant.data.profile import Profile, Spread
+from penchant.data.provenance import Provenance
 from penchant.errors import byte_size, counted, listed, printable
 
 _MANY_REPEATS = 0.15
@@ -19,13 +19,13 @@ _LEVELS = " ▁▂▃▄▅▆▇█"
 class Summary(Profile):
     """Prints as a report. Its fields hold the figures, and `account` says how the data was read."""
 
-    account: Account
+    account: Provenance
     item_columns: Mapping[str, str]
     user_columns: Mapping[str, str]
 
     def to_dict(self) -> dict[str, Any]:
-        plain = asdict(replace(self, account=replace(self.account, journaled=None)))
-        del plain["account"]["journaled"]
+        plain = asdict(replace(self, account=replace(self.account, from_store=None)))
+        del plain["account"]["from_store"]
         plain["account"]["options"] = self.account.options.given()
         return msgspec.json.decode(msgspec.json.encode(plain))
 
@@ -135,11 +135,11 @@ class Summary(Profile):
         return notes
 
 
-def _roles(account: Account) -> str:
+def _roles(account: Provenance) -> str:
     return ", ".join(f"{role} = {column}" for role, column in account.columns.items())
 
 
-def _dropped(account: Account) -> list[str]:
+def _dropped(account: Provenance) -> list[str]:
     return [f"{rows:,} dropped ({reason})" for reason, rows in account.dropped.items()]
 
 

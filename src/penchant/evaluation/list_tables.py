@@ -7,14 +7,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from penchant.data import pairs, roles
-from penchant.data.cleaning import coded_ids
+from penchant.data import pairs
 from penchant.data.coding import Coded
-from penchant.data.fetching import fetch
-from penchant.data.numbers import parse_numbers
+from penchant.data.column_names import plain
 from penchant.data.sparse import count_each, starts_of
-from penchant.data.table import Table
 from penchant.errors import PenchantError, listed
+from penchant.io.cleaning import coded_ids
+from penchant.io.columns import assign
+from penchant.io.parse.numbers import parse_numbers
+from penchant.io.sources.fetching import fetch
+from penchant.io.sources.table import Table
 
 _NAMES = {
     "rank": "rank|position|pos|ranking",
@@ -49,12 +51,12 @@ class ListTable:
 
 def read_lists(table: Table) -> ListTable:
     """Lists go by `rank`, or else by falling `score`, or else in the order of the rows."""
-    columns = roles.assign(table, {"user": None, "item": None})
+    columns = assign(table, {"user": None, "item": None})
     found = {
         role: name
         for role, pattern in _NAMES.items()
         for name in table.columns
-        if re.fullmatch(pattern, roles.plain(name))
+        if re.fullmatch(pattern, plain(name))
     }
     role = next(iter(found), None)
     if role is None and (others := [name for name in table.columns if name not in columns.values()]):

@@ -20,11 +20,11 @@ from penchant.data.dataset import Dataset
 from penchant.data.durations import nanoseconds
 from penchant.data.outliers import time_range
 from penchant.data.profile import as_datetime
-from penchant.data.reading import as_dataset
 from penchant.data.sparse import count_each, starts_of
-from penchant.data.times import parse_times
 from penchant.errors import PenchantError, quoted
-from penchant.options import Count, Seed, checked, public
+from penchant.io.parse.times import parse_times
+from penchant.io.read import as_dataset
+from penchant.runtime.options import Count, Seed, checked, public
 
 __all__ = ["Split", "by_time", "cold_items", "cold_users", "k_fold", "leave_last", "random", "rolling"]
 
@@ -118,11 +118,13 @@ def cut(data: Dataset, held: NDArray[np.bool_], how: str) -> Split:
         )
     parts = []
     for rows, name in ((~held, "training"), (held, "test")):
-        account = replace(
-            data.account, source=f"the {name} part of {data.account.source}", split=how, journaled=None
+        provenance = replace(
+            data.provenance, source=f"the {name} part of {data.provenance.source}", split=how, from_store=None
         )
         parts.append(
-            replace(data, account=account.dropping("in the other part", np.count_nonzero(~rows))).take(rows)
+            replace(data, provenance=provenance.dropping("in the other part", np.count_nonzero(~rows))).take(
+                rows
+            )
         )
     return Split(*parts)
 

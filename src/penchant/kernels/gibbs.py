@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
-from penchant.kernels.lanes import LANES, load, splat, store, total
 from penchant.kernels.products import prefetch_row
+from penchant.kernels.simd import LANES, load, splat, store, total
 
 _AHEAD = 4  # entries
 

@@ -17,7 +17,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.lanes import LANES, load, prefetch, splat, store, total
+from penchant.kernels.simd import LANES, load, prefetch, splat, store, total
 
 _LOOK_AHEAD = np.uint64(4)
 

@@ -15,7 +15,7 @@ from penchant.kernels.jit import (
     helper,
 )
 
-BARRED = 1 << 7  # in `blocked`: no query may have the item. The low bits belong to single queries
+EXCLUDED = 1 << 7  # in `blocked`: no query may have the item. The low bits belong to single queries
 JUST_ABOVE_ZERO = np.float32(np.finfo(np.float32).tiny)
 
 _LOW_HALF = (1 << 32) - 1

@@ -20,8 +20,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from penchant import progress
 from penchant.kernels.cache import KernelCache
+from penchant.runtime import progress
 
 
 def _array(element: Any, dimensions: int, written: bool = False) -> Any:

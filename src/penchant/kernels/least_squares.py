@@ -11,7 +11,7 @@ ALS differ only in those numbers. No k × k matrix is formed: a step is one pass
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutMatrix, Single, helper, kernel
-from penchant.kernels.lanes import LANES, load, prefetch, splat, store, total
+from penchant.kernels.simd import LANES, load, prefetch, splat, store, total
 
 # The rows of the `shape` argument. SPREAD is the mean of y², which preconditions the steps.
 DIAGONAL, PENALISED, SPREAD = range(3)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from penchant.kernels.jit import Flags, Floats, Indices, Integer, Matrix, OutFloats, helper, kernel
-from penchant.kernels.lanes import prefetch_entry
+from penchant.kernels.simd import prefetch_entry
 
 _AHEAD = 6  # pairs
 _LINE = 16  # floats

@@ -3,7 +3,7 @@
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
-from penchant.kernels.lanes import LANES, load, splat, store
+from penchant.kernels.simd import LANES, load, splat, store
 
 BLOCK = 2 * LANES  # columns in one pass over the matrix
 

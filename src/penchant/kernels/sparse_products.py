@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from penchant.kernels.heaps import (
-    BARRED,
+    EXCLUDED,
     JUST_ABOVE_ZERO,
     close_heap,
     key_of,
@@ -35,7 +35,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, prefetch_entry, splat, store
+from penchant.kernels.simd import LANES, at_least, load, lowest_bit, prefetch_entry, splat, store
 
 # How a sum s of products becomes a score, for a row of size a and a column of size b.
 SCALED = 0  # s / (a b + shrinkage)
@@ -240,8 +240,8 @@ def top_of_sparse_products(
                     _offer(column, sums[0, column], rule, size, column_sizes, shrinkage, blocked, heaps, room)
                 store(sums, 0, lane, splat(0))
 
-        mark(blocked, items, query * k, query * k + counts[query], BARRED, 0)
-        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, BARRED, 0)
+        mark(blocked, items, query * k, query * k + counts[query], EXCLUDED, 0)
+        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, EXCLUDED, 0)
         close_heap(heaps, 0, query, np.float32(0), items, scores, counts)
 
 

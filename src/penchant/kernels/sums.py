@@ -3,7 +3,7 @@
 import numpy as np
 
 from penchant.kernels.heaps import (
-    BARRED,
+    EXCLUDED,
     JUST_ABOVE_ZERO,
     close_heap,
     key_of,
@@ -25,7 +25,7 @@ from penchant.kernels.jit import (
     OutMatrix,
     kernel,
 )
-from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, splat, store
+from penchant.kernels.simd import LANES, at_least, load, lowest_bit, splat, store
 from penchant.kernels.sparse_products import add_row
 from penchant.kernels.top_k import PANEL, TILE, score_panel
 
@@ -105,6 +105,6 @@ def top_of_rows(
                 key = key_of(totals[query - first, item], item)
                 if item < len(blocked) and not blocked[item] and key > heaps[0]:
                     sink(heaps, 0, room, key)
-        mark(blocked, items, query * k, query * k + counts[query], BARRED, 0)
-        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, BARRED, 0)
+        mark(blocked, items, query * k, query * k + counts[query], EXCLUDED, 0)
+        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, EXCLUDED, 0)
         close_heap(heaps, 0, query, np.float32(0), items, scores, counts)

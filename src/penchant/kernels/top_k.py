@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from penchant.kernels.heaps import (
-    BARRED,
+    EXCLUDED,
     JUST_ABOVE_ZERO,
     close_heap,
     key_of,
@@ -33,7 +33,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.lanes import LANES, at_least, load, lowest_bit, splat, store
+from penchant.kernels.simd import LANES, at_least, load, lowest_bit, splat, store
 
 PANEL = 2 * LANES  # items scored in one sweep over the factors
 TILE = 4  # queries scored in one sweep: with PANEL, eight sums, which fit any register file
@@ -95,7 +95,7 @@ def _offer(
         lane = lowest_bit(passed)
         passed &= passed - 1
         item = np.uint32(panel_items[np.uint64(panel * PANEL + lane)])
-        if not blocked[item] & (BARRED | 1 << slot):
+        if not blocked[item] & (EXCLUDED | 1 << slot):
             key = key_of(sums[np.uint64(slot), np.uint64(lane)], np.int64(item))
             if key > heaps[np.uint64(base)]:
                 sink(heaps, base, room, key)
@@ -166,8 +166,8 @@ def top_of_products(
 
         for slot in range(slots):
             done = heaps[tile + slot]
-            mark(blocked, items, done * k, done * k + counts[done], BARRED, 0)
-            mark_rows(blocked, hidden_start, hidden_items, hidden_rows, done, BARRED, 0)
+            mark(blocked, items, done * k, done * k + counts[done], EXCLUDED, 0)
+            mark_rows(blocked, hidden_start, hidden_items, hidden_rows, done, EXCLUDED, 0)
             close_heap(heaps, slot * k, done, offsets[rows[done]], items, scores, counts)
 
 

@@ -5,22 +5,22 @@ from typing import Any
 
 from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Model
-from penchant.models.bayesian_mf import BayesianMF
-from penchant.models.bias import Bias
+from penchant.models.baselines.bias import Bias
+from penchant.models.baselines.buy_again import BuyAgain
+from penchant.models.baselines.popular import Popular
 from penchant.models.blend import Blend
-from penchant.models.bpr import BPR
-from penchant.models.buy_again import BuyAgain
-from penchant.models.content_regression import ContentRegression
-from penchant.models.content_similarity import ContentSimilarity
-from penchant.models.ease import EASE
-from penchant.models.graph_filter import GraphFilter
-from penchant.models.hybrid import Hybrid
-from penchant.models.implicit_als import ImplicitALS
-from penchant.models.item_knn import ItemKNN
-from penchant.models.matrix_factorization import MatrixFactorization
-from penchant.models.popular import Popular
-from penchant.models.rp3beta import RP3Beta
-from penchant.models.user_knn import UserKNN
+from penchant.models.content.content_regression import ContentRegression
+from penchant.models.content.content_similarity import ContentSimilarity
+from penchant.models.content.hybrid import Hybrid
+from penchant.models.factors.bayesian_mf import BayesianMF
+from penchant.models.factors.bpr import BPR
+from penchant.models.factors.implicit_als import ImplicitALS
+from penchant.models.factors.matrix_factorization import MatrixFactorization
+from penchant.models.neighbours.ease import EASE
+from penchant.models.neighbours.graph_filter import GraphFilter
+from penchant.models.neighbours.item_knn import ItemKNN
+from penchant.models.neighbours.rp3beta import RP3Beta
+from penchant.models.neighbours.user_knn import UserKNN
 
 _MODELS = (
     Popular,

@@ -10,21 +10,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.data.features import Features
+from penchant.data.attributes.features import Features
 from penchant.data.histories import Histories
 from penchant.errors import PenchantError, no_such
-from penchant.models.given import Change, Given
-from penchant.models.shares import Explanation, Listed
-from penchant.models.space import Space
-from penchant.options import checked
-
-if TYPE_CHECKING:
-    from penchant.models.shapes import Scores, Vectors
+from penchant.models.context import FitContext, Update
+from penchant.models.search_space import SearchSpace
+from penchant.runtime.options import checked
+from penchant.scoring.attribution import Explanation, Listed
+lazy from penchant.scoring.dense import Scores, Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +74,7 @@ class Fitted(ABC):
         """The scores of the listed items, taken apart."""
 
     @abstractmethod
-    def suits(self, n_users: int, n_items: int) -> bool:
+    def validate(self, n_users: int, n_items: int) -> bool:
         """Whether the arrays have the shapes that such data implies. Checked when a file is loaded."""
 
     def predict(
@@ -91,7 +89,7 @@ class Fitted(ABC):
         """Each item's likeness to the whole catalogue, if the model has a notion of it."""
         return None
 
-    def updated(self, change: Change) -> Fitted | None:
+    def updated(self, change: Update) -> Fitted | None:
         """With new events, users and items taken in; or None if fitting again costs no more than that."""
         return None
 
@@ -124,9 +122,9 @@ class Model(ABC):
     needs_log: ClassVar[bool] = True
     is_for_features: ClassVar[bool] = False
     """Whether, with no features, it would only repeat another model."""
-    ranking_turn: ClassVar[int | None] = None
+    search_priority: ClassVar[int | None] = None
     """When a search for lists tries it: the cheap and the likely first. None is never."""
-    rating_turn: ClassVar[int | None] = None
+    rating_search_priority: ClassVar[int | None] = None
     """The same, in a search for predictions."""
     lighter: ClassVar[str] = "Use fewer factors, or drop rare users and items."
     """What to do when the model does not fit in memory."""
@@ -170,7 +168,7 @@ class Model(ABC):
     def prediction_source(self) -> str:
         return self.name
 
-    def varied(self, space: Space) -> dict[str, Any]:
+    def search_space(self, space: SearchSpace) -> dict[str, Any]:
         """The options that a search varies, each drawn from the range in which it is worth trying."""
         return {}
 
@@ -203,11 +201,11 @@ class Model(ABC):
         return {"model": self.name} | {name: plain(getattr(self, name)) for name in self.declared()}
 
     @abstractmethod
-    def fit(self, histories: Histories, given: Given) -> Fitted: ...
+    def fit(self, histories: Histories, given: FitContext) -> Fitted: ...
 
     def unseen_items(self, histories: Histories) -> NDArray[np.bool_]:
         """Those that a fit learns nothing about from the log."""
         return np.asarray((histories.events if self.needs_ratings else histories.likes).column_counts == 0)
 
-    def update(self, fitted: Fitted, change: Change) -> Fitted:
+    def update(self, fitted: Fitted, change: Update) -> Fitted:
         return fitted.updated(change) or self.fit(change.histories, change.given)

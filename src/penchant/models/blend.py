@@ -16,18 +16,27 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from penchant import parallel
 from penchant.data.histories import Histories
 from penchant.errors import PenchantError, counted, quoted
 from penchant.kernels.propagation import BLOCK
 from penchant.kernels.trees import TREE_LENGTH
 from penchant.models.base import Fitted, Model, Predictions, Queries
-from penchant.models.given import Change, Given
-from penchant.models.shapes import Products, Scores, Vectors
-from penchant.models.shares import Explanation, Listed, Shares
-from penchant.models.sum_scores import Part, Sums
-from penchant.models.trees import ITEM_FACTS, Reranked, are_sound, item_facts, lifts, pair_facts, user_facts
-from penchant.options import checked
+from penchant.models.context import FitContext, Update
+from penchant.models.trees import (
+    N_ITEM_FEATURES,
+    Reranked,
+    are_sound,
+    item_features,
+    lifts,
+    pair_features,
+    user_features,
+)
+from penchant.runtime import parallel
+from penchant.runtime.options import checked
+from penchant.scoring.attribution import Attributions, Explanation, Listed
+from penchant.scoring.dense import Products, Scores, Vectors
+from penchant.scoring.sums import Part, Sums
+lazy from penchant.models import as_model
 
 Weights = Annotated[
     tuple[Annotated[float, Meta(gt=0, le=1e6)], ...] | None,
@@ -45,7 +54,7 @@ Trees = Annotated[
 _LOG_LENGTHS = np.log(4.0 ** np.arange(6))  # the lengths of history at which scores are measured
 _MIDDLE_LENGTH = 16
 _BEST_FEW = 10
-_MOST_MEMBERS = 32
+_MAX_MEMBERS = 32
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -74,16 +83,13 @@ class Blend(Model):
         trees: Any = None,
     ) -> None:
         """`models` holds models or their names, or is `{model: weight}`."""
-        from penchant.models import as_model
 
         if isinstance(models, Mapping) and weights is None:
             models, weights = list(models), list(models.values())
         members = tuple(map(as_model, _several(models)))
         rater = None if rater is None else as_model(rater)
-        if not 0 < len(members) <= _MOST_MEMBERS or any(isinstance(one, Blend) for one in (*members, rater)):
-            raise PenchantError(
-                f"A blend takes 1 to {_MOST_MEMBERS} models, none of which is itself a blend."
-            )
+        if not 0 < len(members) <= _MAX_MEMBERS or any(isinstance(one, Blend) for one in (*members, rater)):
+            raise PenchantError(f"A blend takes 1 to {_MAX_MEMBERS} models, none of which is itself a blend.")
         if rater is not None and not rater.predicts_ratings:
             raise PenchantError(f"The {rater.name} model predicts no ratings. Give a rater such as bayes-mf.")
         if isinstance(trees, str):
@@ -144,7 +150,7 @@ class Blend(Model):
     def unseen_items(self, histories: Histories) -> NDArray[np.bool_]:
         return np.logical_or.reduce([model.unseen_items(histories) for model in self._everyone()])
 
-    def fit(self, histories: Histories, given: Given) -> BlendFit:
+    def fit(self, histories: Histories, given: FitContext) -> BlendFit:
         members = tuple(model.fit(histories, given) for model in self.models)
         count, rater = len(members), self.rater.fit(histories, given) if self.rater else None
         return BlendFit(
@@ -157,10 +163,10 @@ class Blend(Model):
             histories.events.column_counts == 0,
             rater,
             np.array(self.trees, np.float32) if self.trees else None,
-            item_facts(histories) if self.trees else None,
+            item_features(histories) if self.trees else None,
         )
 
-    def update(self, fitted: Fitted, change: Change) -> BlendFit:
+    def update(self, fitted: Fitted, change: Update) -> BlendFit:
         assert isinstance(fitted, BlendFit)
         unrated, new = change.items.of_array(fitted.unrated, True), change.unfitted_items
         of_ratings = replace(change, unfitted_items=new[unrated[new]])
@@ -170,8 +176,8 @@ class Blend(Model):
 
         rater = update(self.rater, fitted.rater) if self.rater and fitted.rater else None
         members = tuple(map(update, self.models, fitted.members, strict=True))
-        facts = item_facts(change.histories) if self.trees else None
-        return replace(fitted, members=members, unrated=unrated, rater=rater, item_facts=facts)
+        facts = item_features(change.histories) if self.trees else None
+        return replace(fitted, members=members, unrated=unrated, rater=rater, item_features=facts)
 
 
 def _several(given: Any) -> list[Any]:
@@ -240,7 +246,7 @@ class BlendFit(Fitted):
     """The items that had no events at the fit."""
     rater: Fitted | None
     trees: NDArray[np.float32] | None = None
-    item_facts: NDArray[np.float32] | None = None
+    item_features: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         vars(self)["explains_in_bulk"] = any(member.explains_in_bulk for member in self.members)
@@ -261,13 +267,13 @@ class BlendFit(Fitted):
 
     def _reranked(self, queries: Queries) -> Reranked:
         assert self.trees is not None
-        assert self.item_facts is not None
+        assert self.item_features is not None
         parts: list[Any] = []
         for member, weights in zip(self.members, self._weights(queries), strict=True):
             scores = centred(member.score(queries))
             parts.append((scores, weights * scores.knows if isinstance(scores, Products) else weights))
-        users = user_facts(queries, self.item_facts)
-        return Reranked(Sums(parts, len(self.unrated)), self.trees, users, self.item_facts)
+        users = user_features(queries, self.item_features)
+        return Reranked(Sums(parts, len(self.unrated)), self.trees, users, self.item_features)
 
     def score(self, queries: Queries) -> Scores:
         if self.trees is not None:
@@ -302,7 +308,7 @@ class BlendFit(Fitted):
         if self._is_plain:
             return self.members[0].explain(queries, listed)
         positions = np.repeat(np.arange(len(listed), dtype=np.int32), listed.shape[1])
-        parts: list[Shares] = []
+        parts: list[Attributions] = []
         terms: list[NDArray[np.float32]] = []
         baseline, exact = np.zeros(listed.shape, np.float32), True
         for member, weights in zip(self.members, self._weights(queries), strict=True):
@@ -315,10 +321,13 @@ class BlendFit(Fitted):
             baseline += np.where(counts, own.baseline - alike, 0) * weights[:, None]
             parts += [part.scaled(counts * weights[:, None]) for part in own.parts]
             exact &= own.exact
-        if self.trees is None or self.item_facts is None:
+        if self.trees is None or self.item_features is None:
             return Explanation(tuple(parts), baseline, exact)
-        users, items = user_facts(queries, self.item_facts)[positions], self.item_facts[listed.reshape(-1)]
-        lift = lifts(self.trees, pair_facts(terms, users, items)).reshape(listed.shape)
+        users, items = (
+            user_features(queries, self.item_features)[positions],
+            self.item_features[listed.reshape(-1)],
+        )
+        lift = lifts(self.trees, pair_features(terms, users, items)).reshape(listed.shape)
         return Explanation(tuple(part.scaled(lift) for part in parts), baseline * lift, exact)
 
     def predict(
@@ -334,15 +343,15 @@ class BlendFit(Fitted):
     def vectors(self) -> tuple[Vectors, Vectors] | None:
         return self.members[0].vectors() if self._is_plain else None
 
-    def suits(self, n_users: int, n_items: int) -> bool:
+    def validate(self, n_users: int, n_items: int) -> bool:
         count, everyone = len(self.members), (*self.members, *([self.rater] if self.rater else []))
         shapes = (self.weights.shape, self.growth.shape, self.usual.shape, self.unrated.shape)
         return (
             count > 0
             and (self.trees is None or are_sound(self.trees, count))
-            and (self.trees is None or np.shape(self.item_facts) == (n_items, ITEM_FACTS))  # type: ignore[arg-type]
+            and (self.trees is None or np.shape(self.item_features) == (n_items, N_ITEM_FEATURES))  # type: ignore[arg-type]
             and shapes == ((count,), (count,), (count, len(_LOG_LENGTHS)), (n_items,))
-            and all(not isinstance(one, BlendFit) and one.suits(n_users, n_items) for one in everyone)
+            and all(not isinstance(one, BlendFit) and one.validate(n_users, n_items) for one in everyone)
         )
 
 

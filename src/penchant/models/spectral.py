@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant import parallel
 from penchant.data.sparse import SparseRows
 from penchant.kernels.jit import Matrix
-from penchant.kernels.lanes import padded, padded_zeros
 from penchant.kernels.propagation import BLOCK, propagate, propagate_one, recur
+from penchant.kernels.simd import padded, padded_zeros
+from penchant.runtime import parallel
 
 _SPARE_VECTORS = 24
 _RIDGE_STEPS = 8

@@ -18,35 +18,35 @@ from penchant.data.histories import Histories
 from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import SPLITS, TREE_LENGTH, add_leaves
 from penchant.models.base import Queries
-from penchant.models.evidence import Evidence
-from penchant.models.sum_scores import Sums
+from penchant.models.weighting import EventWeighting
+from penchant.scoring.sums import Sums
 
-ITEM_FACTS = 3
-MOST_LOG_LIFT = 0.35
+N_ITEM_FEATURES = 3
+MAX_LOG_LIFT = 0.35
 
-_OTHER_FACTS = 4 + ITEM_FACTS
-_MOST_TREES = 1_000
+_N_OTHER_FEATURES = 4 + N_ITEM_FEATURES
+_MAX_TREES = 1_000
 
 
 def are_sound(trees: NDArray[Any], n_members: int) -> bool:
     return (
         trees.shape[1:] == (TREE_LENGTH,)
-        and 0 < len(trees) <= _MOST_TREES
+        and 0 < len(trees) <= _MAX_TREES
         and bool((np.abs(trees) < 1e30).all())
-        and bool(np.isin(trees[:, :SPLITS], np.arange(n_members + _OTHER_FACTS)).all())
+        and bool(np.isin(trees[:, :SPLITS], np.arange(n_members + _N_OTHER_FEATURES)).all())
     )
 
 
-def item_facts(histories: Histories) -> Matrix:
+def item_features(histories: Histories) -> Matrix:
     """For each item: how well liked it is, how much more so lately, and its age as a share of the log's."""
 
     def fame(counts: NDArray[Any]) -> NDArray[np.float64]:
         return np.log(counts / (counts.mean() or 1) + 0.05)
 
-    known = np.zeros((histories.n_items, ITEM_FACTS), np.float32)
+    known = np.zeros((histories.n_items, N_ITEM_FEATURES), np.float32)
     known[:, 0] = fame(histories.likes.column_counts)
     if histories.times is not None and len(histories.times):
-        lately = Evidence.of(histories, "binary", "auto").likes(histories).column_sums()
+        lately = EventWeighting.of(histories, "binary", "auto").likes(histories).column_sums()
         first = np.full(histories.n_items, histories.present)
         np.minimum.at(first, histories.events.columns, histories.times)
         known[:, 1] = fame(lately) - known[:, 0]
@@ -56,14 +56,14 @@ def item_facts(histories: Histories) -> Matrix:
     return known
 
 
-def user_facts(queries: Queries, items: Matrix) -> Matrix:
+def user_features(queries: Queries, items: Matrix) -> Matrix:
     """For each query: the length of its history, and how well liked the items in it are."""
     events = queries.histories.events.take(queries.rows)
     fame = events.with_values(items[events.columns, 0]).row_sums() / np.maximum(events.row_counts, 1)
     return np.column_stack([np.log1p(events.row_counts), fame]).astype(np.float32)
 
 
-def pair_facts(parts: Sequence[NDArray[np.float32]], users: Matrix, items: Matrix) -> Matrix:
+def pair_features(parts: Sequence[NDArray[np.float32]], users: Matrix, items: Matrix) -> Matrix:
     """From each pair's part of the sum for each member, and its user's and its item's facts."""
     return np.column_stack([sum(parts), users, items, items[:, 0] - users[:, 1], *parts])
 
@@ -71,7 +71,7 @@ def pair_facts(parts: Sequence[NDArray[np.float32]], users: Matrix, items: Matri
 def lifts(trees: Matrix, facts: Matrix) -> NDArray[np.float32]:
     sums = np.zeros(len(facts), np.float32)
     add_leaves(facts, trees, sums)
-    return np.exp(sums.clip(-MOST_LOG_LIFT, MOST_LOG_LIFT))
+    return np.exp(sums.clip(-MAX_LOG_LIFT, MAX_LOG_LIFT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ class Reranked:
     def _lifted(
         self, parts: Sequence[NDArray[np.float32]], positions: NDArray[np.integer], items: NDArray[np.integer]
     ) -> NDArray[np.float32]:
-        facts = pair_facts(parts, self.users[positions], self.items[items])
+        facts = pair_features(parts, self.users[positions], self.items[items])
         return facts[:, 0] * lifts(self.trees, facts)
 
     def at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]:
@@ -113,9 +113,7 @@ class Reranked:
         leaders = leaders_of(totals)
         reached = scores_at(np.arange(leaders.size) // leaders.shape[1], leaders.reshape(-1).clip(0))
         floors = np.where(leaders[:, -1] < 0, 0, reached.reshape(leaders.shape).min(axis=1))
-        is_hopeful = totals[:, : len(self.items)] > floors[:, None] * np.float32(
-            0.999 / np.exp(MOST_LOG_LIFT)
-        )
+        is_hopeful = totals[:, : len(self.items)] > floors[:, None] * np.float32(0.999 / np.exp(MAX_LOG_LIFT))
         hopeful = np.divmod(
             np.flatnonzero(is_hopeful if allowed is None else is_hopeful & allowed), len(self.items)
         )

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
-from penchant.models.bias import Bias, BiasFit
-from penchant.models.given import Given
-from penchant.models.popular import Popular, PopularFit
-from penchant.models.shapes import Vectors
+from penchant.models.baselines.bias import Bias, BiasFit
+from penchant.models.baselines.popular import Popular, PopularFit
+from penchant.models.context import FitContext
+from penchant.scoring.dense import Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +22,9 @@ class Fallback:
     @classmethod
     def fit(cls, histories: Histories) -> Fallback:
         trending = histories.times is not None
-        likes = Popular(half_life="auto" if trending else None).fit(histories, Given()).items.offsets
+        likes = Popular(half_life="auto" if trending else None).fit(histories, FitContext()).items.offsets
         popular = PopularFit(Vectors.of(offsets=likes / max(histories.n_users, 1)), 0.0, 0.0)
-        return cls(popular, trending, Bias().fit(histories, Given()) if histories.scale else None)
+        return cls(popular, trending, Bias().fit(histories, FitContext()) if histories.scale else None)
 
     @property
     def source(self) -> str:
@@ -37,7 +37,7 @@ class Fallback:
         user_part = np.where(users < 0, np.float32(self.bias.mean), self.bias.users.offsets[users])
         return "fallback:bias", user_part + np.where(items < 0, np.float32(0), self.bias.items.offsets[items])
 
-    def suits(self, histories: Histories) -> bool:
+    def validate(self, histories: Histories) -> bool:
         shape = (histories.n_users, histories.n_items)
-        has_bias = self.bias.suits(*shape) if self.bias else histories.scale is None
-        return has_bias and self.popular.suits(*shape)
+        has_bias = self.bias.validate(*shape) if self.bias else histories.scale is None
+        return has_bias and self.popular.validate(*shape)

@@ -5,21 +5,21 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant import parallel, progress
 from penchant.data.sparse import SparseRows
 from penchant.kernels import top_k
-from penchant.kernels.heaps import BARRED
+from penchant.kernels.heaps import EXCLUDED
 from penchant.kernels.jit import Matrix
-from penchant.kernels.lanes import padded
 from penchant.kernels.propagation import BLOCK
+from penchant.kernels.simd import padded
 from penchant.kernels.sums import top_of_rows
-from penchant.models.block_scores import Blocks
-from penchant.models.shapes import Panels, Products, Scores
-from penchant.models.sparse_scores import SparseProducts
-from penchant.models.sum_scores import Sums
 from penchant.models.trees import Reranked
-from penchant.ranking.hidden import Hidden
-from penchant.ranking.rules import Allowed
+from penchant.ranking.exclusions import Exclusions
+from penchant.ranking.filters import Allowed
+from penchant.runtime import parallel, progress
+from penchant.scoring.blocks import Blocks
+from penchant.scoring.dense import Panels, Products, Scores
+from penchant.scoring.sparse import SparseProducts
+from penchant.scoring.sums import Sums
 
 _QUERIES_PER_CHUNK = 512
 _WORTH_REPACKING = 64  # queries; fewer would spend longer packing the allowed items than skipping the rest
@@ -28,7 +28,7 @@ _TILE_SUMS = (top_k.TILE + 1, top_k.PANEL)
 
 def _blocked(hidden: SparseRows, allowed: Allowed) -> NDArray[np.uint8]:
     """A kernel's own marks on the items."""
-    return np.zeros(hidden.n_columns, np.uint8) if allowed is None else ~allowed * np.uint8(BARRED)
+    return np.zeros(hidden.n_columns, np.uint8) if allowed is None else ~allowed * np.uint8(EXCLUDED)
 
 
 class Lists:
@@ -89,7 +89,7 @@ class Lists:
         if number := self.number_of(source):
             self.origins[~self.filled()] = number
 
-    def add_best(self, source: str, scores: Scores, hidden: Hidden, allowed: Allowed) -> None:
+    def add_best(self, source: str, scores: Scores, hidden: Exclusions, allowed: Allowed) -> None:
         """Fill up from the whole catalogue."""
         self._hand_to(source)
         if isinstance(scores, Products):
@@ -112,7 +112,7 @@ class Lists:
             self._add_sums(scores, hidden, allowed)
 
     def _add_products(
-        self, start: int, stop: int, scores: Products, panels: Panels, hidden: Hidden, allowed: Allowed
+        self, start: int, stop: int, scores: Products, panels: Panels, hidden: Exclusions, allowed: Allowed
     ) -> None:
         queries, matrix = scores.queries, hidden.matrix
         top_k.top_of_products(
@@ -124,13 +124,13 @@ class Lists:
         )  # fmt: skip
 
     def _add_sparse_products(
-        self, start: int, stop: int, scores: SparseProducts, hidden: Hidden, allowed: Allowed
+        self, start: int, stop: int, scores: SparseProducts, hidden: Exclusions, allowed: Allowed
     ) -> None:
         scores.fill(
             start, stop, *hidden, _blocked(hidden.matrix, allowed), self.items, self.scores, self.counts
         )
 
-    def _add_sums(self, scores: Sums | Reranked, hidden: Hidden, allowed: Allowed) -> None:
+    def _add_sums(self, scores: Sums | Reranked, hidden: Exclusions, allowed: Allowed) -> None:
         def take_best(lists: Lists, first: int, rows: NDArray[np.int32], totals: Matrix) -> Lists:
             into = (lists.items.ravel(), lists.scores, lists.counts)
             scratch = _blocked(hidden.matrix, allowed), np.empty(self.k, np.int64)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.data.features import Encoder
+from penchant.data.attributes.features import Encoder
+from penchant.data.column_names import matching_column
+from penchant.data.events import MAX_VALUE
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
-from penchant.data.limits import MAX_VALUE
-from penchant.data.roles import matching_column
 from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Queries
-from penchant.ranking.rules import find_and_report
+from penchant.ranking.filters import find_and_report
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +85,12 @@ def _values(history: History, count: int, stored: Histories) -> NDArray[np.float
 def described_row(encoder: Encoder | None, features: Any, side: str) -> tuple[Encoder, list[dict[str, Any]]]:
     """A caller's description of one user or item, under the names of the encoder's columns."""
     if encoder is None or not encoder.columns:
-        mend = (
+        fix = (
             "Fit hybrid or bayes-mf with a user table (users=)"
             if side == "user"
             else "Fit with an item table (items=)"
         )
-        raise PenchantError(f"This model knows no {side} features. {mend}.")
+        raise PenchantError(f"This model knows no {side} features. {fix}.")
     if not isinstance(features, Mapping):
         raise PenchantError(f"features takes {{column: value}}, and not {quoted(features)}.")
     names, row = [column.name for column in encoder.columns], {}

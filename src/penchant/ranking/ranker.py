@@ -7,17 +7,17 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.data.features import Features
+from penchant.data.attributes.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Predictions, Queries
-from penchant.models.content_similarity import ContentFit
-from penchant.models.shapes import Products, Scores, Vectors
+from penchant.models.content.content_similarity import ContentFit
+from penchant.ranking.ann.ivf import IVFIndex
+from penchant.ranking.exclusions import Exclusions
 from penchant.ranking.fallback import Fallback
-from penchant.ranking.hidden import Hidden
-from penchant.ranking.index import Groups
+from penchant.ranking.filters import Allowed
 from penchant.ranking.lists import Lists
-from penchant.ranking.rules import Allowed
+from penchant.scoring.dense import Products, Scores, Vectors
 
 Repeats = Literal["exclude", "allow", "only"]
 
@@ -28,8 +28,8 @@ class Ranker:
     fitted: Fitted
     fallback: Fallback
     histories: Histories
-    index: Groups | None = None
-    similar_index: Groups | None = None
+    index: IVFIndex | None = None
+    similar_index: IVFIndex | None = None
 
     def searched_vectors(self) -> tuple[Vectors, Vectors] | None:
         """The item vectors of lists and of similar items, if both are products of vectors."""
@@ -43,7 +43,7 @@ class Ranker:
         return None
 
     def _add_model(
-        self, lists: Lists, scores: Scores, hidden: Hidden, allowed: Allowed, index: Groups | None
+        self, lists: Lists, scores: Scores, hidden: Exclusions, allowed: Allowed, index: IVFIndex | None
     ) -> None:
         if index is not None and isinstance(scores, Products):
             index.fill(lists, self.model.source, scores, hidden, allowed)
@@ -52,19 +52,24 @@ class Ranker:
         lists.add_best(self.model.source, scores, hidden, allowed)
 
     def recommend(
-        self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, barred: Hidden | None = None
+        self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, excluded: Exclusions | None = None
     ) -> Lists:
         if repeats == "only":
             histories = queries.own_histories()
             seen = histories.matrix()
             seen = seen if allowed is None else seen.where(allowed[seen.columns])
-            return self.rank(queries, barred.taken_from(seen) if barred else seen, k, histories.passed_over())
+            return self.rank(
+                queries, excluded.taken_from(seen) if excluded else seen, k, histories.passed_over()
+            )
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
-        lists, hidden = Lists(len(rows), k), Hidden(queries.histories.events, rows[:, None]).plus(barred)
+        lists, hidden = (
+            Lists(len(rows), k),
+            Exclusions(queries.histories.events, rows[:, None]).plus(excluded),
+        )
         self._add_model(lists, self.fitted.score(queries), hidden, allowed, self.index)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
-                hidden = Hidden.of(queries.own_histories().passed_over()).plus(barred)
+                hidden = Exclusions.of(queries.own_histories().passed_over()).plus(excluded)
             lists.add_best(self.fallback.source, self.fallback.popular.score(queries), hidden, allowed)
         return lists
 
@@ -77,7 +82,7 @@ class Ranker:
         lists.add_best_of(self.model.source, candidates.with_values(scores))
         rest = candidates.where(np.isnan(scores))
         if no_filler is not None:
-            rest = Hidden.of(no_filler).taken_from(rest)
+            rest = Exclusions.of(no_filler).taken_from(rest)
         if len(rest.columns):
             lists.add_best_of(
                 self.fallback.source, rest.with_values(self.fallback.popular.items.offsets[rest.columns])
@@ -91,14 +96,14 @@ class Ranker:
         allowed: Allowed,
         content: Callable[[], ContentFit | None],
         described: Features | None = None,
-        barred: Hidden | None = None,
+        excluded: Exclusions | None = None,
     ) -> Lists:
         """Items like `items` or, where those are all −1, like the rows of `described`.
 
         After the model come the items with the most alike features, if `content` has any, then popularity.
         """
         lists, rows = Lists(len(items), k), np.where(items < 0, items, _each(len(items)))
-        itself = Hidden.of(SparseRows.one_each(items, self.histories.n_items), rows).plus(barred)
+        itself = Exclusions.of(SparseRows.one_each(items, self.histories.n_items), rows).plus(excluded)
         if described is None and (scores := self.fitted.similar(items)) is not None:
             self._add_model(lists, scores, itself, allowed, self.similar_index)
         if not lists.full and (features := content()) is not None:
@@ -158,12 +163,12 @@ class Ranker:
             predictions.values.clip(scale.low, scale.high, out=predictions.values)
         return predictions, [self.model.prediction_source, source], unknown
 
-    def is_sound(self) -> bool:
+    def validate(self) -> bool:
         histories = self.histories
         return (
-            histories.is_sound()
-            and self.fitted.suits(histories.n_users, histories.n_items)
-            and self.fallback.suits(histories)
+            histories.validate()
+            and self.fitted.validate(histories.n_users, histories.n_items)
+            and self.fallback.validate(histories)
             and self._has_sound_indexes()
         )
 
@@ -173,7 +178,7 @@ class Ranker:
             return True
         sides = self.searched_vectors()
         return sides is not None and all(
-            one and one.suits(side) for one, side in zip(indexes, sides, strict=True)
+            one and one.validate(side) for one, side in zip(indexes, sides, strict=True)
         )
 
 

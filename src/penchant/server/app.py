@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from penchant.database import StoreError
 from penchant.errors import PenchantError
-from penchant.server import asgi, decoding, guard, openapi, reads
-from penchant.server.gathering import Gathering
-from penchant.server.live import Live
+from penchant.io.events.database import StoreError
+from penchant.server import asgi, auth, decoding, openapi, reads
+from penchant.server.micro_batching import MicroBatcher
+from penchant.server.model_manager import ModelManager
 from penchant.server.monitoring import Metrics
 from penchant.server.routes import ROUTES, Route
 from penchant.server.schemas import Accepted, FieldError, Problem, Recommend
@@ -50,11 +50,11 @@ _JSON = _headers("application/json")
 class _Endpoint(NamedTuple):
     body: Callable[[asgi.Scope, asgi.Receive], Awaitable[bytes]]
     headers: asgi.Headers
-    access: guard.Access
+    access: auth.Access
 
 
 def _plain(
-    make: Callable[[], bytes], headers: asgi.Headers = _JSON, access: guard.Access = "open"
+    make: Callable[[], bytes], headers: asgi.Headers = _JSON, access: auth.Access = "open"
 ) -> _Endpoint:
     async def body(*_: object) -> bytes:
         return make()
@@ -77,7 +77,7 @@ def _exit_with_parent() -> None:
 
 class _Service:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._gathering, spec = settings, Gathering(), openapi.document()
+        self._settings, self._gathering, spec = settings, MicroBatcher(), openapi.document()
         pages = {
             path: _plain(partial(bytes, (files(__package__) / "static" / name).read_bytes()), _headers(kind))
             for path, (name, kind) in _STATIC.items()
@@ -94,7 +94,7 @@ class _Service:
             endpoint = _Endpoint(partial(self._answer, route), _JSON, "write" if route.writes else "read")
             self._endpoints[route.method, route.path] = endpoint
         self._metrics: Metrics = Metrics(list(self._endpoints), settings.supervisor)
-        self._live: Live | None = None
+        self._live: ModelManager | None = None
         self._start_error = ""
         # Until it listens, the other workers get this one's share of connections.
         while not self._start() and settings.supervisor and settings.supervisor.is_serving():
@@ -104,7 +104,7 @@ class _Service:
     def _start(self) -> bool:
         """Only the store says who was forgotten, so a worker answers nothing before it has read it."""
         try:
-            self._live = Live(self._settings, self._metrics)
+            self._live = ModelManager(self._settings, self._metrics)
         except PenchantError as error:
             if str(error) != self._start_error:
                 log.error("This worker waits for its store and model. %s", error)
@@ -143,7 +143,7 @@ class _Service:
         if (endpoint := self._endpoints.get((method, path))) is None:
             return self._unrouted(path)
         try:
-            guard.check(self._settings, endpoint.access, dict(scope["headers"]))
+            auth.check(self._settings, endpoint.access, dict(scope["headers"]))
             status, headers, body = 200, endpoint.headers, await endpoint.body(scope, receive)
         except _NotReadyError as error:
             status, headers, body = 503, _JSON, error.args[0]

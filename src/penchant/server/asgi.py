@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from penchant.server.schemas import MOST_BYTES, FieldError
+from penchant.server.schemas import MAX_BYTES, FieldError
 
 BODY_SECONDS = 10.0
 _MIN_BYTES_PER_SECOND = 10_000
@@ -44,9 +44,9 @@ async def body_of(receive: Receive) -> bytes:
         async with asyncio.timeout_at(started + BODY_SECONDS) as limit:
             while (message := await receive())["type"] == "http.request":
                 body += message.get("body", b"")
-                if len(body) > MOST_BYTES:
+                if len(body) > MAX_BYTES:
                     raise FieldError(
-                        "body", f"The body may have up to {MOST_BYTES:,} bytes. Send it in parts.", 413
+                        "body", f"The body may have up to {MAX_BYTES:,} bytes. Send it in parts.", 413
                     )
                 if not message.get("more_body"):
                     return bytes(body)

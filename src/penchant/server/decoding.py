@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from penchant.errors import no_such, quoted
-from penchant.server.schemas import MOST_IDS, FieldError, Request
+from penchant.server.schemas import MAX_IDS, FieldError, Request
 
 _COMMA_LISTS = ("only", "exclude", "history", "columns")
 LISTS = (*_COMMA_LISTS, "where")
@@ -30,7 +30,7 @@ def from_query[R: Request](
     """
     values: dict[str, Any] = {}
     try:
-        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=MOST_IDS)
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=MAX_IDS)
     except ValueError as error:
         raise FieldError(None, f"The query string cannot be read: {error}.") from None
     for name, value in pairs:

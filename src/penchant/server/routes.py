@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from penchant.server import reads, schemas, writes
-from penchant.server.edition import Edition
 from penchant.server.schemas import Accepted, ListAnswer
+from penchant.server.serving_state import ServingState
 
 
 class Route(NamedTuple):
@@ -13,7 +13,7 @@ class Route(NamedTuple):
     path: str
     summary: str
     request: type[schemas.Request]
-    handle: Callable[[Edition, Any], Any]
+    handle: Callable[[ServingState, Any], Any]
     """Gives the answer or, for a write, the entries to store."""
     answer: Any = dict[str, Any]
 

@@ -10,20 +10,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+lazy import resource
 
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from msgspec import Meta
 
-from penchant import progress
+from penchant.engine import model_file
 from penchant.errors import PenchantError
-from penchant.journal import Journal
-from penchant.options import checked
+from penchant.io.events.store import EventStore
+from penchant.runtime import progress
+from penchant.runtime.options import checked
 from penchant.server.monitoring import LOGGING
 from penchant.server.settings import Settings
 from penchant.server.supervisor import Supervisor
-from penchant.store import model_file
+lazy from penchant.server.app import create_app
 
 _GRACE_SECONDS = 20
 _MAX_OPEN_FILES = 65_536
@@ -48,10 +50,10 @@ def serve(
     with contextlib.ExitStack() as stack:
         if sys.platform == "win32":  # which has one worker, and cannot pass descriptors on a socket
             model_file.load(model)
-            journal = stack.enter_context(contextlib.closing(Journal(store, create=True)))
+            journal = stack.enter_context(contextlib.closing(EventStore(store, create=True)))
         else:
             supervisor = stack.enter_context(contextlib.closing(Supervisor(model, workers)))
-            journal = stack.enter_context(contextlib.closing(Journal(store, create=True)))
+            journal = stack.enter_context(contextlib.closing(EventStore(store, create=True)))
             client = stack.enter_context(supervisor.listening(journal.database))
             settings = replace(settings, supervisor=client)
         multiprocessing.set_start_method("spawn", force=True)  # Polars' threads do not survive a fork
@@ -80,7 +82,6 @@ def _connection_limit() -> int:
     """For each worker, as many as the system allows, so that stalled ones do not keep others out."""
     if sys.platform == "win32":
         return _MAX_OPEN_FILES
-    import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
@@ -91,7 +92,6 @@ def _connection_limit() -> int:
 
 
 def _application(settings: Settings) -> Any:
-    from penchant.server.app import create_app
 
     return create_app(settings)
 

@@ -4,36 +4,36 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from penchant.options import Count, Seed
 from penchant.ranking.ranker import Repeats
-from penchant.ranking.shaping import Dial
+from penchant.ranking.rerank.diversity import Dial
+from penchant.runtime.options import Count, Seed
 
-MOST_BYTES = 4_000_000
-MOST_K = 1_000
-MOST_HISTORY = 10_000
-MOST_IN_BATCH = 10_000
-MOST_IDS = 100_000
-MOST_COLUMNS = 200
+MAX_BYTES = 4_000_000
+MAX_K = 1_000
+MAX_HISTORY = 10_000
+MAX_IN_BATCH = 10_000
+MAX_IDS = 100_000
+MAX_COLUMNS = 200
 
 Text = Annotated[str, Meta(max_length=10_000)]
 Name = Annotated[str, Meta(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f]*$")]
 Id = Name | int
 Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
-Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
+Ids = Annotated[list[Id], Meta(max_length=MAX_IDS)]
 History = (
-    Annotated[list[Id], Meta(max_length=MOST_HISTORY)]
-    | Annotated[dict[str, Number], Meta(max_length=MOST_HISTORY)]
+    Annotated[list[Id], Meta(max_length=MAX_HISTORY)]
+    | Annotated[dict[str, Number], Meta(max_length=MAX_HISTORY)]
 )
 Columns = Annotated[
-    Annotated[list[Name], Meta(max_length=MOST_COLUMNS)] | Name,
+    Annotated[list[Name], Meta(max_length=MAX_COLUMNS)] | Name,
     Meta(description="Columns of the item table to add, such as a title."),
 ]
 Value = Text | bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Number
 Attributes = Annotated[
     dict[str, Value | Annotated[list[Text | Number], Meta(max_length=4_096)] | None],
-    Meta(max_length=MOST_COLUMNS),
+    Meta(max_length=MAX_COLUMNS),
 ]
-K = Annotated[int, Meta(ge=1, le=MOST_K, description="The length of the list.")]
+K = Annotated[int, Meta(ge=1, le=MAX_K, description="The length of the list.")]
 User = Annotated[Id | None, Meta(description="A user's id. Anyone unknown gets the fallback's answer.")]
 Basket = Annotated[
     History | None, Meta(description="Items, or {item: rating or weight}, that count for this request only.")
@@ -74,7 +74,7 @@ class Similar(_Listing, kw_only=True):
 
 
 class Rank(Request, kw_only=True):
-    items: Annotated[list[Id], Meta(max_length=MOST_IN_BATCH, description="The candidates.")]
+    items: Annotated[list[Id], Meta(max_length=MAX_IN_BATCH, description="The candidates.")]
     user: User = None
     history: Basket = None
     columns: Columns = []
@@ -88,7 +88,7 @@ class Pair(Request):
 class Predict(Request):
     pairs: Annotated[
         list[Pair | tuple[Id, Id]],
-        Meta(max_length=MOST_IN_BATCH, description='Each is {"user_id", "item_id"}, or [user, item].'),
+        Meta(max_length=MAX_IN_BATCH, description='Each is {"user_id", "item_id"}, or [user, item].'),
     ]
 
 
@@ -109,13 +109,13 @@ class Event(Request, kw_only=True):
 
 
 class Events(Request):
-    events: Annotated[list[Event], Meta(max_length=MOST_IN_BATCH)]
+    events: Annotated[list[Event], Meta(max_length=MAX_IN_BATCH)]
 
 
 class Items(Request):
     items: Annotated[
         list[Attributes],
-        Meta(max_length=MOST_IN_BATCH, description="Each has an item_id, and the attributes to set."),
+        Meta(max_length=MAX_IN_BATCH, description="Each has an item_id, and the attributes to set."),
     ]
 
 

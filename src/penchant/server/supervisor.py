@@ -19,11 +19,11 @@ from typing import Any, BinaryIO
 
 import psutil
 
-from penchant.database import Database
+from penchant.engine import model_file
+from penchant.engine.artifact import ModelArtifact
 from penchant.errors import PenchantError
+from penchant.io.events.database import Database
 from penchant.server import model_files
-from penchant.store import model_file
-from penchant.store.artifact import Contents
 
 _MAX_MESSAGE_BYTES = 65_536
 
@@ -127,7 +127,7 @@ class SupervisorClient:
 
     requests: socket.socket
 
-    def model(self, version: str | None, path: Path) -> tuple[str, Contents]:
+    def model(self, version: str | None, path: Path) -> tuple[str, ModelArtifact]:
         found, [descriptor] = self._ask("model", version)
         with os.fdopen(descriptor, "rb") as copy:
             return found, model_file.load(path, mapped=copy)

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import polars as pl
 
-from penchant.data.times import parse_times
 from penchant.errors import PenchantError
+from penchant.io.parse.times import parse_times
 
 _NUMBER = re.compile(r"\s*(\d{1,20})(?:[.,]\d+)?\s*", re.ASCII)
 

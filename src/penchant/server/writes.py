@@ -8,20 +8,20 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from penchant.checkpoints import canonical_id
-from penchant.data.attribute_times import value_checksum
-from penchant.data.attributes import aligned
+from penchant.data.attributes.tables import aligned
+from penchant.data.attributes.update_times import value_checksum
+from penchant.data.checkpoints import canonical_id
+from penchant.data.column_names import plain
 from penchant.data.durations import DAY
 from penchant.data.ids import UNKNOWN, Ids
-from penchant.data.item_changes import Columns
-from penchant.data.roles import plain
 from penchant.data.scale import Scale
-from penchant.data.stray_ids import PLACEHOLDERS
 from penchant.errors import PenchantError, quoted
-from penchant.journal import Entry
+from penchant.io.events.invalid_ids import PLACEHOLDERS
+from penchant.io.events.item_changes import Columns
+from penchant.io.events.store import Entry
 from penchant.server import schemas, timestamps
-from penchant.server.edition import Edition
-from penchant.server.schemas import MOST_COLUMNS, FieldError
+from penchant.server.schemas import MAX_COLUMNS, FieldError
+from penchant.server.serving_state import ServingState
 
 
 def _id(value: Any, field: str, ids: Ids | None = None) -> str:
@@ -34,8 +34,8 @@ def _id(value: Any, field: str, ids: Ids | None = None) -> str:
     return text if ids is None or index == UNKNOWN else str(ids.values[index])
 
 
-def events(edition: Edition, request: schemas.Events) -> list[Entry]:
-    derived, scale, now = edition.derived, edition.recommender.histories.scale, time.time_ns()
+def events(edition: ServingState, request: schemas.Events) -> list[Entry]:
+    engine, scale, now = edition.engine, edition.recommender.histories.scale, time.time_ns()
     times, entries = _times(request.events, now), []
     takes_any = not len(edition.recommender.histories.events.values)
     for place, event in enumerate(request.events):
@@ -44,9 +44,9 @@ def events(edition: Edition, request: schemas.Events) -> list[Entry]:
             raise FieldError(at + "user_id", f"{at}user_id is required.")
         if not takes_any:
             _check_value(event, scale, at)
-        user = None if event.user_id is None else _id(event.user_id, at + "user_id", derived.user_ids)
+        user = None if event.user_id is None else _id(event.user_id, at + "user_id", engine.user_ids)
         name = None if event.event_id is None else _id(event.event_id, at + "event_id")
-        item = _id(event.item_id, at + "item_id", derived.item_ids)
+        item = _id(event.item_id, at + "item_id", engine.item_ids)
         entries.append(
             Entry(0, event.type, user, item, event.rating, event.weight, times.get(place, now), event_id=name)
         )
@@ -84,9 +84,9 @@ def _times(given: list[schemas.Event], now: int) -> dict[int, int]:
     return times
 
 
-def items(edition: Edition, request: schemas.Items) -> list[Entry]:
-    table, item_ids = edition.derived.contents.items, edition.derived.item_ids
-    columns, changes = Columns(table, edition.derived.contents.item_kinds), []
+def items(edition: ServingState, request: schemas.Items) -> list[Entry]:
+    table, item_ids = edition.engine.artifact.items, edition.engine.item_ids
+    columns, changes = Columns(table, edition.engine.artifact.item_kinds), []
     samples = (
         column.drop_nulls().head(20) for column in table.get_columns()[1:] if column.dtype == pl.String
     )
@@ -104,8 +104,8 @@ def items(edition: Edition, request: schemas.Items) -> list[Entry]:
         for name, value in attributes.items():
             if plain(name) in ("", "itemid") or len(name) > 100 or not name.isprintable() or name[0] in "^*":
                 raise FieldError(at + name, f"A column cannot be called {quoted(name)}.")
-            if columns.name_of(name) not in columns.types and len(columns.types) >= MOST_COLUMNS:
-                raise FieldError(at + name, f"The item table may have up to {MOST_COLUMNS} columns.")
+            if columns.name_of(name) not in columns.types and len(columns.types) >= MAX_COLUMNS:
+                raise FieldError(at + name, f"The item table may have up to {MAX_COLUMNS} columns.")
             if columns.name_of(name) in dated:
                 dates[at + name] = value
             try:
@@ -141,5 +141,5 @@ def _check_dates(by_field: dict[str, Any]) -> None:
         raise FieldError(bad, f"This column holds dates, and {quoted(by_field[bad])} is none.")
 
 
-def forget(edition: Edition, request: schemas.OneUser) -> list[Entry]:
-    return [Entry(0, "forget", _id(request.user, "user", edition.derived.user_ids), time=time.time_ns())]
+def forget(edition: ServingState, request: schemas.OneUser) -> list[Entry]:
+    return [Entry(0, "forget", _id(request.user, "user", edition.engine.user_ids), time=time.time_ns())]

@@ -1,10 +1,9 @@
 """ALS and batch lists on Apache Spark, with the options and the kernels of one machine."""
 
-from penchant import extras
+from penchant.runtime import extras
+lazy from penchant.spark.factors import Factors, fit
+lazy from penchant.spark.lists import recommend
 
 extras.require("spark")
-
-from penchant.spark.factors import Factors, fit  # noqa: E402
-from penchant.spark.lists import recommend  # noqa: E402
 
 __all__ = ["Factors", "fit", "recommend"]

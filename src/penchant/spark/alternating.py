@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pyspark import RDD, StorageLevel
 
-from penchant import parallel, progress
 from penchant.data.sparse import SparseRows
 from penchant.kernels.jit import Matrix
-from penchant.models.alternating import Terms, align_axes, random_factors
-from penchant.models.factors import require_finite
+from penchant.models.factor_fit import require_finite
+from penchant.models.factors.alternating import Terms, align_axes, random_factors
+from penchant.runtime import parallel, progress
 from penchant.spark.objectives import Explicit, Implicit, ItemProblem, pulls
 from penchant.spark.partitions import use_own_cores
 
@@ -46,7 +46,7 @@ def item_vectors(
         items += _move(rows, objective, items, sizes, counts) * np.float32(
             objective.overshoot if iteration else 1
         )
-        require_finite(items, mend="Raise regularization.")
+        require_finite(items, fix="Raise regularization.")
     return items, align_axes(items, items[:0], objective.factors)
 
 

@@ -12,33 +12,33 @@ from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from penchant import memory
-from penchant.data.attributes import aligned
+from penchant.data.attributes.tables import aligned
+from penchant.data.column_names import ROLES
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.read_options import ReadOptions
-from penchant.data.reading import read
-from penchant.data.roles import ROLES
 from penchant.data.sparse import Size, SparseRows
+from penchant.engine import frames
+from penchant.engine.artifact import ModelArtifact
+from penchant.engine.recommender import Recommender
 from penchant.errors import PenchantError, byte_size, no_such, quoted
-from penchant.files import PathLike
+from penchant.io.read import read
 from penchant.models import ImplicitALS, MatrixFactorization, ModelLike, as_model
-from penchant.models.evidence import Evidence
-from penchant.models.factors import FactorFit
-from penchant.models.popular import PopularFit
-from penchant.models.shapes import Vectors
-from penchant.options import Count, Seed, checked
-from penchant.ranking import frames
+from penchant.models.baselines.popular import PopularFit
+from penchant.models.factor_fit import FactorFit
+from penchant.models.weighting import EventWeighting
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker, Repeats
-from penchant.recommender import Recommender
+from penchant.runtime import memory
+from penchant.runtime.files import PathLike
+from penchant.runtime.options import Count, Seed, checked
+from penchant.scoring.dense import Vectors
 from penchant.spark import alternating
 from penchant.spark.objectives import Explicit, Implicit, rows_of
 from penchant.spark.partitions import Block, Survey, blocks_of, use_own_cores
 from penchant.spark.reading import Source
-from penchant.store.artifact import Contents
 
-_MOST_ITEM_CELLS = 500_000_000
+_MAX_ITEM_CELLS = 500_000_000
 _TABLES = ("items", "table_encoding", "item_features")
 READING = (
     *ROLES,
@@ -88,9 +88,9 @@ def fit(
         raise PenchantError("mf needs ratings, and the data has none. Name their column, or fit ials.")
     if described is not None:
         survey = replace(survey, item_ids=survey.item_ids.joined(described.log.item_ids))
-    if len(survey.item_ids) * chosen.factors > _MOST_ITEM_CELLS:
+    if len(survey.item_ids) * chosen.factors > _MAX_ITEM_CELLS:
         raise PenchantError(
-            f"Spark passes the item vectors whole, so items × factors may be up to {_MOST_ITEM_CELLS:,}. "
+            f"Spark passes the item vectors whole, so items × factors may be up to {_MAX_ITEM_CELLS:,}. "
             f"There are {len(survey.item_ids):,} items: use fewer factors, or drop rare items."
         )
     shared = raw.context.broadcast(survey)
@@ -106,8 +106,8 @@ def fit(
             options, item_features=tables["item_features"], table_encoding=tables["table_encoding"]
         )
     learnt = (kinds, None, None, options, counts == 0)
-    contents = Contents(Ranker(chosen, fitted, fallback, nobody), users, items, repeats, seed, *learnt)
-    return Factors(blocks, contents, survey, source.rows.sparkSession)
+    artifact = ModelArtifact(Ranker(chosen, fitted, fallback, nobody), users, items, repeats, seed, *learnt)
+    return Factors(blocks, artifact, survey, source.rows.sparkSession)
 
 
 def _fitted(
@@ -116,7 +116,7 @@ def _fitted(
     """With no users. Also how many users each item learnt from."""
     sample = survey.as_histories()
     event_weighting = model.event_weighting(sample) if isinstance(model, ImplicitALS) else None
-    trend = Evidence.of(sample, "binary", "auto")
+    trend = EventWeighting.of(sample, "binary", "auto")
 
     def both_ways(block: Block) -> tuple[SparseRows, SparseRows]:
         return (by_user := rows_of(block.histories, event_weighting)), by_user.transposed()
@@ -150,19 +150,19 @@ def _fitted(
     )
 
 
-def _with_users(contents: Contents, user_ids: pl.Series, histories: Histories) -> Contents:
-    fitted: Any = contents.ranker.fitted
+def _with_users(artifact: ModelArtifact, user_ids: pl.Series, histories: Histories) -> ModelArtifact:
+    fitted: Any = artifact.ranker.fitted
     ranker = replace(
-        contents.ranker, fitted=replace(fitted, users=fitted.fold_in(histories)), histories=histories
+        artifact.ranker, fitted=replace(fitted, users=fitted.fold_in(histories)), histories=histories
     )
-    return replace(contents, ranker=ranker, users=user_ids.to_frame("user_id"))
+    return replace(artifact, ranker=ranker, users=user_ids.to_frame("user_id"))
 
 
-def _own_recommender(contents: Contents, block: Block) -> Recommender:
+def _own_recommender(artifact: ModelArtifact, block: Block) -> Recommender:
     use_own_cores()
-    ids = block.user_ids.values.cast(contents.users["user_id"].dtype)
+    ids = block.user_ids.values.cast(artifact.users["user_id"].dtype)
     order = ids.arg_sort().to_numpy().astype(np.int32)
-    return Recommender(_with_users(contents, ids[order], block.histories.take(order)))
+    return Recommender(_with_users(artifact, ids[order], block.histories.take(order)))
 
 
 def _user_vectors(recommender: Recommender) -> Iterator[pl.DataFrame]:
@@ -188,24 +188,24 @@ class Factors:
     """A fitted model whose item vectors are on the driver, and whose users stay in their partitions."""
 
     _blocks: RDD[Block]
-    _contents: Contents
+    _artifact: ModelArtifact
     _survey: Survey
     _session: Any
 
     def __repr__(self) -> str:
         sizes = f"{self._survey.n_users:,} users, {len(self._survey.item_ids):,} items"
-        return f"<Factors: {self._contents.ranker.model.name}, {sizes}>"
+        return f"<Factors: {self._artifact.ranker.model.name}, {sizes}>"
 
     def of_partitions(self, ask: Callable[[Recommender], Iterator[pl.DataFrame]]) -> DataFrame:
         """What `ask` gives for a recommender of each partition's users. It is tried on the driver first."""
-        contents, n_items = self._contents, len(self._survey.item_ids)
+        artifact, n_items = self._artifact, len(self._survey.item_ids)
         one = np.zeros(1, np.int32)
         times = None if self._survey.times is None else self._survey.times[:1]
         histories = Histories.build(
             one, one, self._survey.values[-1:], times, (1, n_items), self._survey.scale
         )
-        trial = _own_recommender(contents, Block(Ids(pl.Series([0])), self._survey.item_ids, histories))
-        schema, shared = as_arrow(next(ask(trial))).schema, self._blocks.context.broadcast(contents)
+        trial = _own_recommender(artifact, Block(Ids(pl.Series([0])), self._survey.item_ids, histories))
+        schema, shared = as_arrow(next(ask(trial))).schema, self._blocks.context.broadcast(artifact)
 
         def pack(block: Block) -> Iterator[tuple[bytes]]:
             for frame in ask(_own_recommender(shared.value, block)):
@@ -224,7 +224,7 @@ class Factors:
 
     def item_vectors(self) -> DataFrame:
         """`item_id, offset, vector`."""
-        fitted: Any = self._contents.ranker.fitted
+        fitted: Any = self._artifact.ranker.fitted
         return self._session.createDataFrame(
             as_arrow(frames.vector_frame(fitted.items, self._survey.item_ids, "item_id"))
         )
@@ -236,7 +236,7 @@ class Factors:
 
     def to_recommender(self) -> Recommender:
         """An ordinary recommender. It holds every history, so this alone brings them to the driver."""
-        survey, fitted = self._survey, self._contents.ranker.fitted
+        survey, fitted = self._survey, self._artifact.ranker.fitted
         assert isinstance(fitted, FactorFit)
         needed = 48 * survey.n_events + 12 * survey.n_users * fitted.items.width
         if needed > (free := memory.available_bytes()):
@@ -244,7 +244,7 @@ class Factors:
                 f"A model file needs about {byte_size(needed)} of memory, and {byte_size(free)} is free. "
                 "Write the factors as Parquet, and make lists on Spark."
             )
-        blocks, kind = list(self._blocks.toLocalIterator()), self._contents.users["user_id"].dtype
+        blocks, kind = list(self._blocks.toLocalIterator()), self._artifact.users["user_id"].dtype
         ids = pl.concat([block.user_ids.values.cast(kind) for block in blocks])
         parts = [block.histories for block in blocks]
         times = None if survey.times is None else np.concatenate([part.times for part in parts])
@@ -252,9 +252,9 @@ class Factors:
         events = functools.reduce(SparseRows.above, [part.events for part in parts])
         del blocks, parts
         histories = Histories(events, times, survey.scale).take(order)
-        contents = _with_users(self._contents, ids[order], histories)
+        artifact = _with_users(self._artifact, ids[order], histories)
         return Recommender(
-            replace(contents, ranker=replace(contents.ranker, fallback=Fallback.fit(histories)))
+            replace(artifact, ranker=replace(artifact.ranker, fallback=Fallback.fit(histories)))
         )
 
     def save(self, path: PathLike) -> None:

@@ -13,13 +13,13 @@ from pyspark import SparkFiles
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from penchant.data import roles
+from penchant.data.column_names import candidates
+from penchant.engine import model_file
+from penchant.engine.recommender import Recommender, load
 from penchant.errors import PenchantError, collected_warnings, listed
-from penchant.files import PathLike
-from penchant.recommender import Recommender, load
+from penchant.runtime.files import PathLike
 from penchant.spark.factors import Factors, as_arrow
 from penchant.spark.partitions import column, use_own_cores
-from penchant.store import model_file
 
 _USERS_PER_TASK = 500_000
 
@@ -46,7 +46,7 @@ def recommend(
         cores = session.sparkContext.defaultParallelism
         asked = session.range(len(known), numPartitions=max(cores, len(known) // _USERS_PER_TASK))
     else:
-        found = users.columns if len(users.columns) == 1 else roles.candidates("user", users.columns)
+        found = users.columns if len(users.columns) == 1 else candidates("user", users.columns)
         if len(found) != 1:
             raise PenchantError(f"Select the one column of user ids among {listed(users.columns)}.")
         asked = users.select(column(found[0])).dropna().distinct()

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from penchant.data.histories import Histories
 from penchant.data.sparse import Size, SparseRows
 from penchant.kernels.jit import Matrix
-from penchant.kernels.lanes import padded, padded_zeros
-from penchant.models import alternating, solvers
-from penchant.models.alternating import Terms
-from penchant.models.evidence import Evidence
-from penchant.models.factors import FactorFit
-from penchant.models.implicit_als import ImplicitALS, ImplicitFit, known_vectors
-from penchant.models.matrix_factorization import MatrixFactorization, RatingFit, side_vectors
-from penchant.models.shapes import Vectors
-from penchant.models.solvers import Side
+from penchant.kernels.simd import padded, padded_zeros
+from penchant.models.factor_fit import FactorFit
+from penchant.models.factors import alternating, solvers
+from penchant.models.factors.alternating import Terms
+from penchant.models.factors.implicit_als import ImplicitALS, ImplicitFit, known_vectors
+from penchant.models.factors.matrix_factorization import MatrixFactorization, RatingFit, side_vectors
+from penchant.models.factors.solvers import Side
+from penchant.models.weighting import EventWeighting
+from penchant.scoring.dense import Vectors
 
 _USER_STEPS = 6
 
@@ -40,7 +40,7 @@ class Implicit:
     counts_all_pairs = True
     overshoot = alternating.OVERSHOOT
 
-    def __init__(self, model: ImplicitALS, event_weighting: Evidence, size: Size) -> None:
+    def __init__(self, model: ImplicitALS, event_weighting: EventWeighting, size: Size) -> None:
         self.width = self.factors = model.factors
         self._evidence, (self._users, self._items) = event_weighting, model.systems(size, event_weighting)
         self.terms = self._items.terms
@@ -94,7 +94,7 @@ class Explicit:
         return RatingFit(nobody, vectors, self._mean, self._unit, self._biases, self._users, ())
 
 
-def rows_of(histories: Histories, event_weighting: Evidence | None) -> SparseRows:
+def rows_of(histories: Histories, event_weighting: EventWeighting | None) -> SparseRows:
     return histories.events if event_weighting is None else event_weighting.likes(histories)
 
 

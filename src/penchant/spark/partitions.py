@@ -12,17 +12,17 @@ import pyarrow as pa
 from pyspark import RDD, StorageLevel, TaskContext
 from pyspark.sql import functions, types
 
-from penchant.data import roles
-from penchant.data.behaviour import Behaviour
+from penchant.data.column_names import ROLES
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.outliers import sorted_sample
 from penchant.data.read_options import Detected, ReadOptions
-from penchant.data.reading import find_columns, layout_of, read
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
-from penchant.data.table import Table
 from penchant.errors import NoRowsError, PenchantError, collected_warnings
+from penchant.io.event_weights import EventWeights
+from penchant.io.read import find_columns, layout_of, read
+from penchant.io.sources.table import Table
 from penchant.spark.reading import Source
 
 _ROWS_PER_PARTITION = 20_000_000
@@ -132,7 +132,7 @@ def _block(frame: Table, options: Mapping[str, Any]) -> Block:
     try:
         data = read(frame, **options)
         return Block(
-            data.log.user_ids, data.log.item_ids, data.histories, data.account.options.detected["log"]
+            data.log.user_ids, data.log.item_ids, data.histories, data.provenance.options.detected["log"]
         )
     except NoRowsError:
         if options.get("prefer") is None:
@@ -148,12 +148,12 @@ def blocks_of(
     source: Source, partitions: int | None, given: ReadOptions
 ) -> tuple[RDD[Block], Survey, ReadOptions]:
     """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
-    if Behaviour.of(given) and given.rating is None:
+    if EventWeights.of(given) and given.rating is None:
         given = replace(given, rating=False)
     log, separator, reading = source.rows, source.table.separator, given.given()
     found, used = find_columns(source.table, given)
     event = {} if given.event_weights is None else {"event": used[-1]}
-    options = {**reading, **dict.fromkeys(roles.ROLES, False), **found, **event}
+    options = {**reading, **dict.fromkeys(ROLES, False), **found, **event}
     # With no times, the later of two ratings is the one in the later row.
     order = [_ROW] if "rating" in found and "time" not in found else []
     if "rating" in found:

@@ -11,12 +11,12 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, types
 
-from penchant.data import folders
-from penchant.data.folders import File
-from penchant.data.layout import Hints
-from penchant.data.sources import find_files, open_files
-from penchant.data.table import Table, accept_utc_offsets, require_same_columns
 from penchant.errors import PenchantError
+from penchant.io.sources import folders
+from penchant.io.sources.folders import File
+from penchant.io.sources.layout import Hints
+from penchant.io.sources.open import find_files, open_files
+from penchant.io.sources.table import Table, accept_utc_offsets, require_same_columns
 
 _STRICT_CSV = {
     "header": "true",

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.sparse import SparseRows, starts_of
-from penchant.evaluation.formulas import PerUser
+from penchant.evaluation.metrics.formulas import PerUser
 from penchant.models.blend import Blend, by_length, centred, inverse_scale, log_lengths, usual_best
-from penchant.models.space import rounded
+from penchant.models.search_space import rounded
 from penchant.ranking.lists import Lists
 from penchant.tuning.trials import Trial, lead
 from penchant.tuning.validation import Target, Users, Validation, judged

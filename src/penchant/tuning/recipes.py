@@ -8,14 +8,14 @@ import msgspec
 
 from penchant.data.dataset import Dataset
 from penchant.data.read_options import ReadOptions
-from penchant.data.reading import read_like
-from penchant.data.remembered import differences, spelling_differences
 from penchant.errors import PenchantError, listed, warn
-from penchant.files import PathLike, as_path
-from penchant.indexing import Recall
+from penchant.io.read import read_like
+from penchant.io.saved_options import differences, spelling_differences
 from penchant.models import Model, as_model
-from penchant.options import Seed, checked
+from penchant.ranking.ann.calibration import Recall
 from penchant.ranking.ranker import Repeats
+from penchant.runtime.files import PathLike, as_path
+from penchant.runtime.options import Seed, checked
 
 RecipeLike = PathLike | Mapping[str, Any]
 
@@ -80,7 +80,7 @@ class Recipe:
 
 def _conformed(data: Dataset, wanted: ReadOptions) -> Dataset:
     """A data set takes on the options that need no new reading. Those that it was given come first."""
-    used = data.account.options
+    used = data.provenance.options
     late = [name for name in ("liked", "item_features", "user_features") if getattr(wanted, name) is not None]
     if data.normalizer is not None and "liked" in late and used.liked is None:
         raise PenchantError("The recipe sets liked, and these ratings were normalised without it.")
@@ -103,7 +103,7 @@ def _conformed(data: Dataset, wanted: ReadOptions) -> Dataset:
     used = replace(used, **unset)
     return replace(
         data,
-        account=replace(data.account, options=used),
+        provenance=replace(data.provenance, options=used),
         liked=unset.get("liked", data.liked),
         chosen_kinds=used.feature_kinds(),
     )

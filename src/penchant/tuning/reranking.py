@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import lightgbm
 
-from penchant import parallel
-from penchant.fitting import Prepared
+from penchant.engine.fitting import Prepared
 from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import DEPTH, SPLITS, TREE_LENGTH
 from penchant.models import trees
+from penchant.runtime import parallel
 from penchant.tuning.blending import Mixed
 from penchant.tuning.trials import Trial, lead
 from penchant.tuning.validation import Users, Validation
@@ -54,27 +55,26 @@ class _Examples:
         )
 
         @functools.cache
-        def item_facts(prepared: Prepared) -> Matrix:
+        def item_features(prepared: Prepared) -> Matrix:
             if validation.cut == "rows and items":  # or trees would learn the share that was made new
-                return np.zeros((prepared.data.histories.n_items, trees.ITEM_FACTS), np.float32)
-            return trees.item_facts(prepared.data.histories)
+                return np.zeros((prepared.data.histories.n_items, trees.N_ITEM_FEATURES), np.float32)
+            return trees.item_features(prepared.data.histories)
 
         for part in validation.parts:
-            known = item_facts(part.prepared)
-            users.append(trees.user_facts(part.queries, known))
+            known = item_features(part.prepared)
+            users.append(trees.user_features(part.queries, known))
             items.append(known[columns[starts[first] : starts[first + len(part)]]])
             first += len(part)
         parts = [
             candidates.part_of(member, *setting) for member, setting in enumerate(mixed.mix) if setting[0]
         ]
-        facts = trees.pair_facts(parts, np.vstack(users)[owners], np.vstack(items))
+        facts = trees.pair_features(parts, np.vstack(users)[owners], np.vstack(items))
         places = np.empty(len(owners), np.int64)
         places[np.lexsort((-facts[:, 0], owners))] = np.arange(len(owners)) - starts[owners]
         is_leading = (places < _LEADING * validation.target.k) & (facts[:, 0] > 0)
         return cls(facts, owners, candidates.relevant.at(owners, columns) > 0, is_leading)
 
     def learnt(self, chosen: NDArray[np.bool_], k: int) -> Matrix:
-        import lightgbm
 
         chosen = chosen & self.is_leading
         chosen &= np.isin(self.owners, self.owners[chosen & self.is_hit])

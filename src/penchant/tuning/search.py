@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import optuna
 
-from penchant import progress
-from penchant.fitting import MOST_OPERATIONS, obstacle
+from penchant.engine.fitting import MAX_OPERATIONS, obstacle
 from penchant.models.base import Model
-from penchant.models.space import Space
-from penchant.tuning.clock import Clock
+from penchant.models.search_space import SearchSpace
+from penchant.runtime import progress
+from penchant.tuning.budget import Budget
 from penchant.tuning.trials import Trial, lead
 from penchant.tuning.validation import Part, Validation
 
@@ -40,7 +40,7 @@ class Family:
     stale: int = 0
     study: Any = None
 
-    def next_model(self, prepared_space: Callable[[Any], Space], seed: int) -> tuple[Model, Any]:
+    def next_model(self, prepared_space: Callable[[Any], SearchSpace], seed: int) -> tuple[Model, Any]:
         """With Optuna's record of it, if it is Optuna's."""
         if self.waiting:
             return self.waiting.pop(0), None
@@ -50,7 +50,7 @@ class Family:
             sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed % 2**32)
             self.study = optuna.create_study(direction="maximize", sampler=sampler)
         asked = self.study.ask()
-        options = self.base.varied(prepared_space(asked))
+        options = self.base.search_space(prepared_space(asked))
         return replace(self.base, **{name: options[name] for name in options.keys() - self.fixed}), asked
 
     def record(self, trial: Trial) -> None:
@@ -68,7 +68,7 @@ class Search:
         self,
         families: Sequence[Family],
         validation: Validation[Part],
-        clock: Clock,
+        clock: Budget,
         seed: int,
         blending_seconds: float | None,
     ) -> None:
@@ -109,14 +109,14 @@ class Search:
         if not self.leaders():  # there must be something to choose
             return None
         operations = model.operations(data.histories)
-        if operations > min(MOST_OPERATIONS, _OPERATIONS_PER_SECOND * self.clock.seconds / 3):
+        if operations > min(MAX_OPERATIONS, _OPERATIONS_PER_SECOND * self.clock.seconds / 3):
             return "too slow at this size"
         spare = self.clock.left() - self._reserve(1)
         return "no time left" if 2 * operations / _OPERATIONS_PER_SECOND >= spare else None
 
     def _try(self, family: Family, reserve: float) -> bool:
         data, started = self.validation.prepared.data, self.clock.spent()
-        model, asked = family.next_model(lambda sampler: Space(sampler, data.histories), self._seed)
+        model, asked = family.next_model(lambda sampler: SearchSpace(sampler, data.histories), self._seed)
         trial = next((trial for trial in family.trials if trial.model == model), None)
         if is_new := trial is None and not obstacle(model, data):
             # A trial is of use only if there is time to fit it again.

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from penchant import progress
+from penchant.engine.fitting import Prepared
 from penchant.errors import PenchantError
-from penchant.evaluation.formulas import PerUser
-from penchant.fitting import Prepared
+from penchant.evaluation.metrics.formulas import PerUser
 from penchant.models.base import Model
 from penchant.ranking.ranker import Ranker
-from penchant.tuning import clock
+from penchant.runtime import progress
+from penchant.tuning import budget
 from penchant.tuning.validation import Part, Validation
 
 _HOPELESS = -2.0  # standard errors behind the leader
@@ -48,7 +48,7 @@ class Trial:
     @contextmanager
     def running(self) -> Iterator[Trial]:
         """Times some work, and records and reports its failure."""
-        started = clock.now()
+        started = budget.now()
         try:
             yield self
         except progress.OutOfTimeError:
@@ -56,7 +56,7 @@ class Trial:
         except Exception as error:  # whatever one model does, the others still deserve their turn
             self.status = f"failed: {error if isinstance(error, PenchantError) else repr(error)}"
             progress.note(f"Skipped {self.model.label()}, which {self.status}")
-        self.seconds = clock.now() - started
+        self.seconds = budget.now() - started
 
     def _judge(self, validation: Validation[Part], leader: Trial | None) -> None:
         for part in validation.parts:
@@ -66,9 +66,9 @@ class Trial:
                 return
             if part.prepared not in self.rankers:
                 self._fit(part.prepared, leader)
-            started = clock.now()
+            started = budget.now()
             self.merits = np.append(self.merits, part.merits(self.rankers[part.prepared]))
-            self.judging_seconds += clock.now() - started
+            self.judging_seconds += budget.now() - started
         self.merit = float(self.merits.mean())
 
     def _fit(self, prepared: Prepared, leader: Trial | None) -> None:
@@ -77,7 +77,7 @@ class Trial:
         if leader and model.starts_warm and getattr(leader.model, "factors", None) == model.factors:
             start, speedup = leader.rankers[prepared].fitted.vectors(), 2
             model = replace(model, iterations=model.iterations and -(-model.iterations // speedup))
-        started, spared = clock.now(), prepared.seconds_spared
+        started, spared = budget.now(), prepared.seconds_spared
         self.rankers[prepared] = prepared.ranker(model, start)
-        seconds = (clock.now() - started) * speedup + prepared.seconds_spared - spared
+        seconds = (budget.now() - started) * speedup + prepared.seconds_spared - spared
         self.fit_seconds = max(self.fit_seconds, seconds)

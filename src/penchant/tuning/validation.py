@@ -13,24 +13,25 @@ from numpy.typing import NDArray
 
 from penchant.data.dataset import Dataset
 from penchant.data.sparse import SparseRows
+from penchant.engine.fitting import Prepared, has_features
 from penchant.errors import PenchantError
-from penchant.evaluation import definitions, split
-from penchant.evaluation.formulas import Judged, PerUser
+from penchant.evaluation import split
+from penchant.evaluation.metrics import definitions
+from penchant.evaluation.metrics.formulas import Judged, PerUser
+from penchant.evaluation.metrics.training import Training
+from penchant.evaluation.metrics.truth import Truth
 from penchant.evaluation.split import Split
-from penchant.evaluation.training import Training
-from penchant.evaluation.truth import Truth
-from penchant.fitting import Prepared, has_features
 from penchant.models.base import Queries
-from penchant.options import Count, checked
 from penchant.ranking.lists import Lists
 from penchant.ranking.ranker import Ranker, Repeats
+from penchant.runtime.options import Count, checked
 
 FEWEST_UNITS = 100
 """With fewer users, or ratings, to judge by, a search would choose by chance."""
 
 _ENOUGH_USERS = 2_000
-_MOST_FOLDS = 3
-_MOST_RATINGS = 500_000
+_MAX_FOLDS = 3
+_MAX_RATINGS = 500_000
 _FIRST_LOOK = 0.25
 
 
@@ -181,7 +182,7 @@ def for_ratings(
         (train, held), how = split.random(data, 0.1, seed=seed), "a random tenth of the ratings"
     if held.log.ratings is None:
         raise PenchantError(f"{target.name} needs ratings, and the validation data has none.")
-    prepared, some = Prepared.for_search(train, seed), slice(None, None, len(held) // _MOST_RATINGS + 1)
+    prepared, some = Prepared.for_search(train, seed), slice(None, None, len(held) // _MAX_RATINGS + 1)
     users = prepared.data.log.user_ids.index(held.user_ids)[held.log.users[some]]
     items = prepared.data.log.item_ids.index(held.item_ids)[held.log.items[some]]
     return Validation([Ratings(prepared, target, users, items, held.log.ratings[some])], how)
@@ -189,9 +190,9 @@ def for_ratings(
 
 def _is_used_in_time(data: Dataset) -> bool:
     """The training part of a split that ignored time will be judged in that way too."""
-    return data.log.times is not None and data.account.split.startswith(
+    return data.log.times is not None and data.provenance.split.startswith(
         ("by time", "each user's last")
-    ) == bool(data.account.split)
+    ) == bool(data.provenance.split)
 
 
 def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, Truth]:
@@ -200,7 +201,7 @@ def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, Truth]:
 
 
 def _wants_more(folds: list[tuple[Prepared, Truth]]) -> bool:
-    return len(folds) < _MOST_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
+    return len(folds) < _MAX_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
 
 
 def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Prepared, Truth]]:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import counted
-from penchant.evaluation import intervals
-from penchant.evaluation.definitions import label_of
+from penchant.evaluation.metrics import intervals
+from penchant.evaluation.metrics.definitions import label_of
 from penchant.tuning.search import Search
 from penchant.tuning.trials import Trial
 from penchant.tuning.validation import Target

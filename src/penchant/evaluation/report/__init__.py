@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import polars as pl
@@ -10,11 +10,10 @@ import polars as pl
 import penchant
 from penchant.data.summary import percent
 from penchant.errors import printable
-from penchant.evaluation import text
-from penchant.evaluation.definitions import METRICS, label_of, metric_of
-
-if TYPE_CHECKING:
-    from penchant.evaluation.comparison import Comparison
+from penchant.evaluation.metrics.definitions import METRICS, label_of, metric_of
+from penchant.evaluation.results import text
+lazy from penchant.evaluation.report import plots
+lazy from penchant.evaluation.results.comparison import Comparison
 
 
 @functools.cache
@@ -45,7 +44,6 @@ def fragment(name: str, **values: Any) -> str:
 
 
 def page(board: Comparison) -> str:
-    from penchant.evaluation.report import plots
 
     keys = list(dict.fromkeys(key for result in board.results.values() for key in result))
     accuracy = next(key for key in (board.metric, *keys) if metric_of(key).kind == "accuracy")

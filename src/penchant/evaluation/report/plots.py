@@ -5,7 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -16,10 +16,8 @@ from matplotlib.figure import Figure
 
 from penchant.data.summary import Summary
 from penchant.errors import printable
-from penchant.evaluation.definitions import label_of
-
-if TYPE_CHECKING:
-    from penchant.evaluation.comparison import Comparison
+from penchant.evaluation.metrics.definitions import label_of
+lazy from penchant.evaluation.results.comparison import Comparison
 
 _MODEL, _BASELINE, _INK, _RULE = "#2457a6", "#8a8f98", "#3a414c", "#dfe2e7"
 _STYLE: Any = {

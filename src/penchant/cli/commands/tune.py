@@ -1,0 +1,32 @@
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from penchant.cli.arguments import Data, Reading, Searching, Settings, chosen_model
+from penchant.cli.commands.fit import ModelOutput, TunedFor, fit_and_save
+lazy import penchant as pc
+
+
+def tune(
+    data: Data,
+    /,
+    *,
+    output: ModelOutput,
+    model: str,
+    settings: Annotated[Settings, Parameter(name="--set")] = None,
+    repeats: TunedFor = None,
+    seed: int = 0,
+    searching: Searching = Searching(),
+    reading: Reading = Reading(),
+) -> None:
+    """Search one model's settings, and fit the best.
+
+    Args:
+        model: One of those that penchant models lists.
+        settings: Options that stay fixed, such as factors=128.
+        seed: With --trials, the same seed and data give the same model.
+    """
+
+    chosen = chosen_model(model, settings)
+    options: dict[str, Any] = searching.options() | {"repeats": repeats, "seed": seed}
+    fit_and_save(lambda dataset: pc.tune(dataset, chosen, **options), data, output, searching, reading)

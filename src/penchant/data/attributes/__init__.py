@@ -1,0 +1,1 @@
+"""Item and user tables, and the features that are made from them."""

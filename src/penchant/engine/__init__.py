@@ -1,0 +1,1 @@
+"""The recommender: fitting, answering, updating and saving."""

@@ -1,0 +1,477 @@
+"""Ids in, lists out: the one engine behind the library, the command line and the server."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from penchant.data.attributes.features import Features
+from penchant.data.column_names import Column
+from penchant.data.histories import Histories
+from penchant.data.ids import UNKNOWN, IdList, Ids
+from penchant.data.read_options import ReadOptions
+from penchant.data.sparse import SparseRows
+from penchant.engine import frames, model_file
+from penchant.engine.artifact import ModelArtifact
+from penchant.engine.core import Engine
+from penchant.engine.request import Listing, list_length
+from penchant.errors import PenchantError, listed, quoted, warn
+from penchant.models.base import Model, Queries
+from penchant.ranking.ann.calibration import advice, indexed
+from penchant.ranking.exclusions import Exclusions
+from penchant.ranking.filters import MaxPer, Where, find_and_report
+from penchant.ranking.lists import Lists
+from penchant.ranking.queries import History, described_row
+from penchant.ranking.ranker import Repeats
+from penchant.ranking.rerank.diversity import RerankOptions
+from penchant.ranking.starters import starters
+from penchant.runtime import parallel, progress
+from penchant.runtime.files import PathLike, write_bytes
+from penchant.runtime.options import checked, public, with_defaults
+lazy from penchant.data.dataset import Dataset
+lazy from penchant.engine.updating import updated
+lazy from penchant.io.additions import read_addition, require_read_alike
+lazy from penchant.io.impressions import read_exposures
+lazy from penchant.io.pair_lists import read_pairs
+
+Columns = str | Sequence[str]
+Described = Mapping[str, Any]
+
+_ROWS_PER_BATCH = 500_000
+_QUERIES_PER_BATCH = 50_000
+
+
+class Recommender:
+    """A fitted model, with the ids, histories and item table that it answers from.
+
+    Get one from `penchant.fit` or `penchant.load`. It never changes, so threads may share it.
+    """
+
+    def __init__(self, artifact: ModelArtifact | Engine) -> None:
+        self._engine = engine = artifact if isinstance(artifact, Engine) else Engine(artifact)
+        self._artifact, self._ranker = engine.artifact, engine.artifact.ranker
+        self._user_ids, self._item_ids = engine.user_ids, engine.item_ids
+
+    def __repr__(self) -> str:
+        return (
+            f"<Recommender: {self.model.name}, {len(self._user_ids):,} users, {len(self._item_ids):,} items>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recommender, (self._artifact,)
+
+    @property
+    def model(self) -> Model:
+        """The model and its options."""
+        return self._ranker.model
+
+    @property
+    def users(self) -> pl.DataFrame:
+        """The known users: `user_id` and any attributes."""
+        return self._artifact.users.clone()
+
+    @property
+    def items(self) -> pl.DataFrame:
+        """The catalogue: `item_id` and any attributes."""
+        return self._artifact.items.clone()
+
+    @property
+    def repeats(self) -> Repeats:
+        """What calls do by default with items that a user already has."""
+        return self._artifact.repeats
+
+    @property
+    def histories(self) -> Histories:
+        """Each user's training events, by index."""
+        return self._ranker.histories
+
+    @property
+    def leaderboard(self) -> pl.DataFrame | None:
+        """If a search chose the model, its trials: `model, metric, score, seconds, status`."""
+        return None if self._artifact.leaderboard is None else self._artifact.leaderboard.clone()
+
+    @property
+    def verdict(self) -> str | None:
+        """If a search chose the model, what it chose and how that did."""
+        return self._artifact.verdict
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The model, and how it was read, seeded and indexed, which `fit` takes to fit with no search."""
+        recipe = self.model.to_dict() | {"repeats": self.repeats, "seed": self._artifact.seed}
+        if index := self._ranker.index:
+            recipe |= {"index": "ann", "recall": index.target}
+        # A file that records nothing of reading may have been read with options all the same.
+        read = self._artifact.read_options
+        return recipe | ({"read": read.to_dict()} if read != ReadOptions() else {})
+
+    def save_recipe(self, path: PathLike) -> None:
+        """As JSON, with each list of numbers on one line."""
+        text = json.dumps(self.recipe, indent=2)
+        text = re.sub(r"(?<=\s)\[\n[-+\d\s.,e]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text)
+        write_bytes(path, f"{text}\n".encode())
+
+    @property
+    def index(self) -> dict[str, float] | None:
+        """Under approximate search, the share of the exact top ten that `recommend` and `similar` found."""
+        lists, similar = self._ranker.index, self._ranker.similar_index
+        return {"recall": lists.recall, "similar_recall": similar.recall} if lists and similar else None
+
+    @property
+    def index_advice(self) -> str | None:
+        """What approximate search would speed up, if this catalogue is large enough to gain."""
+        return advice(self._ranker, self.repeats)
+
+    @public
+    def with_index(self, index: Literal["ann", "exact"], recall: float = 0.95) -> Recommender:
+        """A new recommender that searches approximately, calibrated to this recall, or exactly."""
+        ranker = replace(self._ranker, index=None, similar_index=None)
+        if checked("index", index, Literal["ann", "exact"]) == "ann":
+            ranker = indexed(ranker, recall, self.repeats, self._artifact.seed)
+        return Recommender(replace(self._artifact, ranker=ranker))
+
+    @property
+    def losses(self) -> list[float]:
+        """The objective after each iteration, for models that track it."""
+        return list(self._ranker.fitted.training_losses())
+
+    @public
+    def recommend(
+        self,
+        users: IdList | None = None,
+        k: int = 10,
+        *,
+        history: History | None = None,
+        features: Described | None = None,
+        only: IdList | None = None,
+        exclude: IdList | None = None,
+        repeats: Repeats | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        diversity: float = 0,
+        novelty: float = 0,
+        explore: float = 0,
+        seed: int | None = None,
+        explain: bool = False,
+        columns: Columns = (),
+    ) -> pl.DataFrame:
+        """The best `k` items for each user: `user_id, item_id, rank, score, source`.
+
+        Args:
+            users: One id or several. With neither this nor `history`, every known user.
+            history: A visitor's items, or `{item: rating or weight}`. With one user, it adds to
+                that user's stored history for this call.
+            features: A visitor's attributes, such as `{"age": 30}`, for a model that reads them.
+            only: List no items but these.
+            exclude: List none of these.
+            repeats: Whether to "exclude" or "allow" items that the user has, or list "only" those.
+                The default is the one given to `fit`.
+            where: Conditions on the item table that must all hold: `["in_stock", "price<20"]`.
+            max_per: The most items of a list that may share a value: `{"brand": 2}`.
+            diversity: From 0 to 1, how much a list avoids items that are alike.
+            novelty: From 0 to 1, how much it avoids items that everybody is offered.
+            explore: The share of its places that try little-known items; see `observe`.
+            seed: Makes exploration repeatable.
+            explain: Add `because`, the largest shares of the score, and `reason`, a sentence.
+            columns: Columns of the item table to add, such as a title.
+        """
+        rules = (only, exclude, repeats, where, max_per, diversity, novelty, explore, seed, explain)
+        listing = Listing.of(self._engine, users, k, history, features, *rules)
+        if len(listing.queries.rows) == 1:
+            return self._answer(listing, listing.queries, listing.askers(), columns)
+        return frames.stacked(list(self._batches(listing, columns)))
+
+    def recommend_batches(
+        self, users: IdList | None = None, k: int = 10, **options: Any
+    ) -> Iterator[pl.DataFrame]:
+        """The rows of `recommend`, with its options, in frames of bounded size to stream to a file."""
+        options = with_defaults(Recommender.recommend, options)
+        columns = options.pop("columns")
+        return self._batches(Listing.of(self._engine, users, k, **options), columns)
+
+    def _batches(self, listing: Listing, columns: Columns) -> Iterator[pl.DataFrame]:
+        askers = listing.askers()
+
+        def frame_of(part: slice) -> pl.DataFrame:
+            return self._answer(listing, listing.queries.take(part), askers[part], columns)
+
+        return _in_batches(len(askers), listing.cost, frame_of)
+
+    def _answer(
+        self, listing: Listing, queries: Queries, askers: pl.Series, columns: Columns
+    ) -> pl.DataFrame:
+        lists, reasons = listing.answer(queries)
+        frame = self._item_frame(lists, askers, columns)
+        return frame.hstack(reasons, in_place=True) if reasons else frame
+
+    @public
+    def rank(
+        self, user: int | str | None, items: IdList, *, history: History | None = None, columns: Columns = ()
+    ) -> pl.DataFrame:
+        """The caller's own candidates in the user's order, seen or not, as `recommend` lists them.
+
+        Candidates that are not in the catalogue come last, with the source `fallback:unknown`.
+        """
+        if user is None and history is None:
+            raise PenchantError("rank needs a user or a history.")
+        askers, queries = self._engine.askers.queries(user, history, None)
+        if len(queries) != 1:
+            raise PenchantError(f"rank takes one user, and {len(queries):,} were given.")
+        indices, as_asked = self._item_ids.find(items)
+        known = np.unique(indices[indices != UNKNOWN])
+        candidates = SparseRows(
+            np.array([0, len(known)]), known, np.ones(len(known), np.float32), len(self._item_ids)
+        )
+        ranked = self._item_frame(self._ranker.rank(queries, candidates, len(known)), askers(), columns)
+        if as_asked is None:
+            return ranked
+        return frames.with_unknown(ranked, askers(), as_asked[np.flatnonzero(indices == UNKNOWN)])
+
+    @public
+    def similar(
+        self,
+        items: IdList | None = None,
+        k: int = 10,
+        *,
+        features: Described | None = None,
+        only: IdList | None = None,
+        exclude: IdList | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        diversity: float = 0,
+        novelty: float = 0,
+        columns: Columns = (),
+    ) -> pl.DataFrame:
+        """The `k` items most like each of `items`: `query_id, item_id, rank, score, source`.
+
+        In place of `items`, `features` describes an item that is in no table: `{"title": "blue teacup"}`.
+        """
+        if (items is None) == (features is None):
+            raise PenchantError("similar takes either items or features.")
+        engine, k, described = self._engine, list_length(k, self._item_ids), None
+        allowed = engine.item_rules.allowed(only, exclude, where)
+        shape = RerankOptions.of(engine.item_rules.caps(max_per), diversity, novelty)
+        if items is not None:
+            indices = self._known_items(items)
+            askers = self._item_ids.take(indices, "query_id")
+        else:
+            described = Features(*described_row(engine.item_encoder, features, "item"))
+            if not len(described.weighted.values):
+                warn(f"No item shares a word or a label with {quoted(features)}.")
+            indices, askers = (
+                np.array([UNKNOWN], np.int32),
+                frames.blanks(self._item_ids.values, 1).alias("query_id"),
+            )
+
+        def frame_of(part: slice) -> pl.DataFrame:
+            def fetch(some: Any, depth: int, excluded: Exclusions | None) -> Lists:
+                asked = indices[part][some]
+                return self._ranker.similar(
+                    asked, depth, allowed, lambda: engine.content, described, excluded
+                )
+
+            count = len(indices[part])
+            lists = engine.reranker.shaped(fetch, count, k, shape) if shape else fetch(slice(None), k, None)
+            return self._item_frame(lists, askers[part], columns)
+
+        return frames.stacked(list(_in_batches(len(askers), k, frame_of)))
+
+    @public
+    def starters(
+        self,
+        k: int = 10,
+        *,
+        only: IdList | None = None,
+        exclude: IdList | None = None,
+        where: Where | None = None,
+        columns: Columns = (),
+    ) -> pl.DataFrame:
+        """Items to ask a newcomer about: well known, and each liked by different people."""
+        likes, allowed = self.histories.likes, self._engine.item_rules.allowed(only, exclude, where)
+        content = None if len(likes.values) else self._engine.content
+        by_item = content.features if content else likes.as_ones().transposed()
+        lists = starters(by_item, list_length(k, self._item_ids), allowed)
+        frame = self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns)
+        return pl.DataFrame(frame.get_columns()[1:])  # `drop` needs Polars' threads, which a fork loses
+
+    @public
+    def audience(
+        self,
+        items: IdList,
+        k: int = 100,
+        *,
+        only: IdList | None = None,
+        exclude: IdList | None = None,
+        repeats: Repeats | None = None,
+        where: Where | None = None,
+        columns: Columns = (),
+    ) -> pl.DataFrame:
+        """The `k` users most likely to want each item: `item_id, user_id, rank, score, source`.
+
+        Here `only`, `exclude`, `where` and `columns` are about users, and `repeats` about those who have it.
+        """
+        k, mode, indices = (
+            list_length(k, self._user_ids),
+            self._engine.repeats(repeats),
+            self._known_items(items),
+        )
+        allowed = self._engine.user_rules.allowed(only, exclude, where)
+        attributes = frames.attribute_columns(self._artifact.users, columns)
+        askers = self._item_ids.take(indices, "item_id")
+        lists = [self._ranker.audience(item, k, allowed, mode) for item in indices] or [Lists(0, k)]
+        return frames.stacked(
+            [
+                frames.list_frame(one, askers.slice(row, 1), self._user_ids, "user_id", attributes)
+                for row, one in enumerate(lists)
+            ]
+        )
+
+    def predict(self, pairs: Any, **reading: Any) -> pl.DataFrame:
+        """A prediction for each pair, in input order: `user_id, item_id, prediction, source`.
+
+        `pairs` is a list of (user, item), a data set, or any table or file that `read` takes, with
+        its options `user`, `item` and `encoding`. On ratings a prediction is a rating on their scale;
+        on implicit feedback it is the model's score. `BayesianMF` adds `uncertainty`, a standard
+        deviation, and uses a time column if there is one.
+        """
+
+        timed = self.model.reads_times and self.histories.times is not None
+        asked_users, asked_items, times = read_pairs(pairs, timed, **reading)
+        users, user_column = self._user_ids.column(asked_users, "user_id")
+        items, item_column = self._item_ids.column(asked_items, "item_id")
+        predictions, sources, fell_back = self._ranker.predict(users, items, times)
+        source = frames.source_column(sources, fell_back.view(np.uint8))
+        columns = [user_column, item_column, pl.Series("prediction", predictions.values), source]
+        if predictions.uncertainty is not None:
+            columns.append(pl.Series("uncertainty", predictions.uncertainty, nan_to_null=True))
+        return pl.DataFrame(columns)
+
+    @public
+    def history(self, users: IdList, *, columns: Columns = ()) -> pl.DataFrame:
+        """The stored events of some users: `user_id, item_id`, a `rating` or `weight`, any `timestamp`."""
+        rows, askers = self._user_ids.column(users, "user_id")
+        attributes = frames.attribute_columns(self._artifact.items, columns)
+        return frames.history_frame(self._ranker.histories.take(rows), askers, self._item_ids, attributes)
+
+    @public
+    def weights(self, users: IdList) -> pl.DataFrame:
+        """What each feature adds to a rating in `ContentRegression`: `user_id, feature, weight`."""
+        used, vectors, encoder = (
+            self._ranker.fitted.features_in_use(),
+            self._ranker.fitted.vectors(),
+            self._artifact.item_encoder,
+        )
+        if used is None or vectors is None or encoder is None:
+            raise PenchantError(
+                f"The {self.model.name} model has no weights on features. Fit content-regression."
+            )
+        rows, askers = self._user_ids.column(users, "user_id")
+        if UNKNOWN in rows:
+            raise PenchantError(f"The model has no user {askers[int(rows.argmin())]}.")
+        return frames.weight_frame(askers, vectors[0], rows, np.array(encoder.names())[used])
+
+    def update(self, events: Any = None, *, store: PathLike | None = None, **reading: Any) -> Recommender:
+        """A new recommender that also holds these events, items and users, without a full fit.
+
+        It takes a data set, or the arguments of `read`, such as `items=` for new or changed items. Those in
+        `read_options` apply unless given again. From a server's `store` it takes what it does not yet hold.
+        """
+
+        if not isinstance(events, Dataset):
+            events = read_addition(
+                events, self._artifact.read_options, reading, may_be_empty=store is not None
+            )
+        elif reading:
+            raise PenchantError(
+                f"A data set is already read, so give {listed(list(reading))} to read instead."
+            )
+        else:
+            require_read_alike(events, self._artifact.read_options)
+        return Recommender(updated(self._artifact, events, store))
+
+    @public
+    def observe(
+        self, impressions: Any = None, clicks: Any = None, *, item: Column = None, encoding: str | None = None
+    ) -> Recommender:
+        """A new recommender whose exploration also knows that these items were shown, and these clicked.
+
+        Each is a list of ids, `{id: count}`, or a table or file with a row for each time, such as a list that
+        `recommend` made. Histories stay as they are: give a click to `update` too if it shows taste.
+        """
+
+        if impressions is None and clicks is None:
+            raise PenchantError("observe needs impressions, clicks or both.")
+        feedback = self._engine.feedback
+        for name, source in (("impressions", impressions), ("clicks", clicks)):
+            if source is not None:
+                items, counts = read_exposures(source, name, item, encoding)
+                more = {"impressions": 0, "clicks": 0} | {name: counts}
+                feedback = feedback.plus(find_and_report(self._item_ids, items, name), **more)
+        return Recommender(self._engine.with_feedback(feedback))
+
+    @property
+    def feedback(self) -> pl.DataFrame:
+        """What exploration has observed: `item_id, impressions, clicks`."""
+        return pl.DataFrame({"item_id": self._item_ids.values, **vars(self._engine.feedback)})
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        """The options that the log was read with, as `read` takes them."""
+        return self._artifact.read_options.given()
+
+    def user_vectors(self) -> pl.DataFrame:
+        """`user_id, offset, vector`. A score is both offsets plus the product of both vectors."""
+        return self._vectors(0, self._user_ids, "user_id")
+
+    def item_vectors(self) -> pl.DataFrame:
+        """`item_id, offset, vector`, for the items that the model learnt about."""
+        return self._vectors(1, self._item_ids, "item_id")
+
+    def save(self, path: PathLike) -> None:
+        """Write one file with all that is needed to answer. An old file stays whole until then."""
+        model_file.save(self._artifact, path)
+
+    def _vectors(self, side: int, ids: Ids, name: str) -> pl.DataFrame:
+        if (vectors := self._ranker.fitted.vectors()) is None:
+            raise PenchantError(f"The {self.model.name} model has no vectors. Fit one such as ials or mf.")
+        return frames.vector_frame(vectors[side], ids, name)
+
+    def _known_items(self, items: IdList) -> NDArray[np.int32]:
+        indices, as_asked = self._item_ids.find(items)
+        if as_asked is not None:
+            unknown = as_asked[np.flatnonzero(indices == UNKNOWN)].to_list()
+            raise PenchantError(
+                f"The catalogue has no item {listed(unknown, 5)}. Its ids look like "
+                f"{listed(self._item_ids.values.head(3).to_list())}."
+            )
+        return indices
+
+    def _item_frame(self, lists: Lists, askers: pl.Series, columns: Columns) -> pl.DataFrame:
+        attributes = (
+            frames.attribute_columns(self._artifact.items, columns)
+            if columns is not None and len(columns)
+            else []
+        )
+        return frames.list_frame(lists, askers, self._item_ids, "item_id", attributes)
+
+
+def _in_batches(count: int, k: int, frame_of: Callable[[slice], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    size = min(_QUERIES_PER_BATCH, _ROWS_PER_BATCH // k + 1)
+    if count <= size:
+        yield frame_of(slice(None))
+        return
+    with progress.task("Ranking", count) as advance:
+        for start, stop in parallel.spans(count, size):
+            yield frame_of(slice(start, stop))
+            advance(stop - start)
+
+
+@public
+def load(path: PathLike) -> Recommender:
+    """Open a model file. It is checked and read whole, so the file may change afterwards."""
+    return Recommender(model_file.load(path))

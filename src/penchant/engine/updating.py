@@ -1,0 +1,200 @@
+"""Adding events, items and users to a fitted model, without fitting it again."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from penchant.data.attributes.features import Encoder, features_of, require_same_widths
+from penchant.data.attributes.merging import merged
+from penchant.data.attributes.update_times import AttributeTimes, content_hash
+from penchant.data.column_names import matching_column
+from penchant.data.dataset import Dataset
+from penchant.data.events import Events
+from penchant.data.histories import Histories
+from penchant.data.ids import Ids
+from penchant.data.read_options import ReadOptions
+from penchant.engine.artifact import ModelArtifact
+from penchant.errors import PenchantError, warn
+from penchant.io.events import tombstones
+from penchant.io.events.duplicates import already_held
+from penchant.io.events.replay import ModelState, with_store
+from penchant.models.context import FitContext, IndexRemap, Update
+from penchant.ranking.ann.calibration import reindexed
+from penchant.ranking.fallback import Fallback
+from penchant.ranking.ranker import Ranker
+from penchant.ranking.rerank.exploration import with_exposures
+from penchant.runtime.files import PathLike
+
+_UPDATES_REMEMBERED = 100
+
+
+def updated(old: ModelArtifact, data: Dataset, store: PathLike | None = None) -> ModelArtifact:
+    """With those rows and attributes of `data`, and those entries of the store, that it does not hold yet."""
+    if data.provenance.from_store:
+        raise PenchantError(
+            "These rows were read with a store, so the model may hold some already. Read them without "
+            "it, and give store= to update."
+        )
+    old, data = _without_duplicates(old, tombstones.without_forgotten(data, old.tombstones))
+    times = old.item_times or AttributeTimes()
+    if data.catalogue.table is not None and data.item_times:
+        table = data.catalogue.table.rename(lambda name: matching_column(name, old.items.columns) or name)
+        times, table = times.with_table(table, data.item_times)
+        catalogue = replace(data.catalogue, table=table)
+        data = replace(data, catalogue=catalogue, items=catalogue.applied(data.log)[1])
+    data = replace(data, item_times=times)
+    if store is not None:
+        state = ModelState(
+            old.ranker.histories, Ids(old.users["user_id"]), old.items, old.item_kinds, old.store_position
+        )
+        data = with_store(data, store, state)
+    new = replace(extended(old, data), item_times=data.item_times)
+    if from_store := data.provenance.from_store:
+        new = replace(
+            new,
+            feedback=with_exposures(new.feedback, from_store, Ids(new.items["item_id"])),
+            store_position=from_store.position,
+            tombstones=tombstones.joined(old.tombstones, from_store.tombstones),
+        )
+    return new
+
+
+def _without_duplicates(old: ModelArtifact, data: Dataset) -> tuple[ModelArtifact, Dataset]:
+    past, log = old.ranker.histories, data.log
+    if log.times is None or not len(log) or not len(past.events.values):
+        return old, data
+    if past.times is None:
+        digest = content_hash(data.to_frame())
+        is_held = np.full(len(log), digest in old.update_hashes)
+        if not is_held[0]:
+            old = replace(old, update_hashes=(*old.update_hashes, digest)[-_UPDATES_REMEMBERED:])
+    else:
+        users = Ids(old.users["user_id"]).index(data.user_ids)[log.users]
+        items = Ids(old.items["item_id"]).index(data.item_ids)[log.items]
+        is_held = already_held(past, users, items, _values(log), log.times)
+    if not (count := int(is_held.sum())):
+        return old, data
+    if count == len(log):
+        warn("No events were added. The model already has all of these rows.")
+    else:
+        warn(f"Left out {count:,} of the {len(log):,} rows, which the model already has.")
+    return old, data.take(~is_held)
+
+
+def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
+    """With all of these rows and attributes, and without the users whom their store has forgotten."""
+    model, past, from_store = old.ranker.model, old.ranker.histories, data.provenance.from_store
+    forgotten = from_store.tombstones if from_store else None
+    stays = tombstones.times_forgotten(old.users["user_id"], forgotten) == tombstones.NEVER
+    new_users = (
+        Ids(data.users["user_id"]).joined(data.log.user_ids) if data.users is not None else data.log.user_ids
+    )
+    users, places_of_kept = merged(old.users.filter(stays), data.users, new_users)
+    # An attribute in the new rows describes a new item; a known one keeps what the whole log said.
+    items, item_places = merged(old.items, data.catalogue.table, data.log.item_ids, fill_from=data.items)
+    if not len(data) and stays.all() and users.equals(old.users) and items.equals(old.items):
+        return old
+    require_same_widths(old.items, items, old.item_kinds)
+    if old.user_encoder:
+        require_same_widths(old.users, users, {each.name: each.kind for each in old.user_encoder.columns})
+    user_places = np.full(len(stays), -1, np.int32)
+    user_places[stays] = places_of_kept
+    user_growth, item_growth = IndexRemap(user_places, users.height), IndexRemap(item_places, items.height)
+    user_ids, item_ids = Ids(users["user_id"]), Ids(items["item_id"])
+    log, user_encoder = data.log.with_ids(user_ids, item_ids), old.user_encoder
+    is_unfitted = not len(past.events.values)
+    if not stays.all():
+        past = past.where(np.repeat(stays, past.events.row_counts))
+        user_encoder = user_encoder and _forgetting(user_encoder, users, old.users.filter(~stays))
+    if is_unfitted and (len(log) or not model.needs_log):
+        histories = replace(data, log=log).histories
+    else:
+        histories = _extended(past, user_growth, item_growth, log)
+
+    given = FitContext(old.seed, features_of(old.item_encoder, items), features_of(user_encoder, users))
+    fallback = Fallback.fit(histories)
+    unfitted = item_growth.of_array(old.unfitted_items, True)
+    if is_unfitted and (len(log) or not model.needs_log):  # nothing was learnt, so there is nothing to keep
+        fitted, unfitted = model.fit(histories, given), model.unseen_items(histories)
+        if len(data):
+            old = replace(old, read_options=_with_log_options(old.read_options, data.provenance.options))
+    else:
+        touched_users, touched_items = (
+            np.union1d(indices, ids.index([] if table is None else table.to_series())).astype(np.int32)
+            for indices, ids, table in (
+                (log.users, user_ids, data.users),
+                (log.items, item_ids, data.catalogue.table),
+            )
+        )
+        new_items = touched_items[unfitted[touched_items]]
+        change = Update(histories, given, user_growth, item_growth, touched_users, new_items, fallback.bias)
+        fitted = model.update(old.ranker.fitted, change)
+    return replace(
+        old,
+        ranker=reindexed(
+            Ranker(model, fitted, fallback, histories), old.ranker, item_growth, old.repeats, old.seed
+        ),
+        users=users,
+        items=items,
+        user_encoder=user_encoder,
+        unfitted_items=unfitted,
+        feedback=old.feedback and old.feedback.grown(item_growth),
+    )
+
+
+def _with_log_options(old: ReadOptions, first_log: ReadOptions) -> ReadOptions:
+    """For a model that was fitted on tables alone."""
+    options = replace(first_log, item_features=old.item_features, user_features=old.user_features)
+    return replace(options, detected=old.detected | first_log.detected)
+
+
+def _forgetting(encoder: Encoder, kept: pl.DataFrame, removed: pl.DataFrame) -> Encoder:
+    return Encoder(tuple(one.forgetting(kept[one.name], removed[one.name]) for one in encoder.columns))
+
+
+def _values(log: Events) -> NDArray[np.float32]:
+    given = log.weights if log.ratings is None else log.ratings
+    return np.ones(len(log), np.float32) if given is None else given
+
+
+def _extended(past: Histories, users: IndexRemap, items: IndexRemap, log: Events) -> Histories:
+    if len(log) and (past.scale is None) != (log.ratings is None):
+        had, fix = (
+            (
+                "no ratings",
+                "If that column holds weights, name it with --weight-col; or give --rating-col none",
+            )
+            if past.scale is None
+            else ("ratings", "Name their column with --rating-col")
+        )
+        raise PenchantError(
+            f"The model was fitted on data with {had}, and the new rows differ. {fix} "
+            "(weight= and rating= in Python)."
+        )
+    values = _values(log)
+    times = None if past.times is None else log.times
+    if past.times is not None and times is None:
+        old_users = users.of_array(np.arange(past.n_users, dtype=np.int32), -1)[log.users]
+        old_items = items.of_array(np.arange(past.n_items, dtype=np.int32), -1)[log.items]
+        times = past.times_for_new(old_users, old_items)
+    scale = past.scale
+    if scale is not None and len(log):  # the threshold stays, or every old like would change its meaning
+        if values.min() < scale.low or values.max() > scale.high:
+            warn(
+                f"The new ratings run from {values.min():g} to {values.max():g}, beyond the "
+                f"model's {scale.low:g} to {scale.high:g}."
+            )
+        scale = replace(
+            scale, low=min(scale.low, float(values.min())), high=max(scale.high, float(values.max()))
+        )
+    if users.keeps_order and items.keeps_order:
+        return Histories(items.of_columns(users.of_rows(past.events)), past.times, scale).inserted(
+            log.users, log.items, values, times
+        )
+    # Ids that were numbers have become text, and sort in another order.
+    old = (users.places[past.events.entry_rows()], items.places[past.events.columns], past.events.values)
+    joined = [np.concatenate(parts) for parts in zip(old, (log.users, log.items, values), strict=True)]
+    all_times = None if past.times is None or times is None else np.concatenate([past.times, times])
+    return Histories.build(joined[0], joined[1], joined[2], all_times, (users.count, items.count), scale)

@@ -1,0 +1,76 @@
+"""`penchant.dials`: what each setting of diversity, novelty and exploration costs in accuracy, and gains."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from penchant.engine.recommender import Recommender, load
+from penchant.errors import PenchantError, quoted
+from penchant.evaluation.evaluate import Measures, lists_of, measure_model
+from penchant.evaluation.metrics.training import Training
+from penchant.evaluation.metrics.truth import Truth
+from penchant.io.read import as_dataset
+from penchant.io.sources.open import is_path
+from penchant.ranking.ranker import Repeats
+from penchant.runtime import progress
+from penchant.runtime.options import Count, checked, public
+
+_SETTINGS = {
+    "diversity": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
+    "novelty": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
+    "explore": (0.1, 0.2, 0.3),
+}
+_METRICS = ("ndcg", "diversity", "coverage", "novelty")
+_MAX_USERS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Turned:
+    """A recommender whose dials are turned when the table is first asked for."""
+
+    label: str
+    recommender: Recommender
+    truth: Truth
+    k: int
+
+    @property
+    def users(self) -> int:
+        return min(len(self.truth), _MAX_USERS)
+
+    @functools.cached_property
+    def table(self) -> pl.DataFrame:
+        truth, measures = self.truth.sampled(_MAX_USERS), Measures.of(self.k, _METRICS)
+
+        def measured(**dial: float) -> list[float]:
+            lists = lists_of(self.recommender, truth, measures, seed=0, **dial)
+            result = measure_model(self.label, self.recommender, truth, measures, lists)
+            advance(1)
+            return [result[name] for name in _METRICS]
+
+        with progress.task("Turning the dials", 1 + sum(map(len, _SETTINGS.values()))) as advance:
+            plain = measured()
+            rows = [
+                (dial, float(setting), *(measured(**{dial: setting}) if setting else plain))
+                for dial, settings in _SETTINGS.items()
+                for setting in (0, *settings)
+            ]
+        table = pl.DataFrame(rows, ["dial", "setting", *_METRICS], orient="row")
+        changes = ((pl.col(name) / pl.first(name) - 1).alias(f"{name}_change") for name in _METRICS[:3])
+        return table.with_columns(changes).fill_nan(None)
+
+
+@public
+def dials(recommender: Any, test: Any, k: int = 10, *, repeats: Repeats | None = None) -> pl.DataFrame:
+    """A row for each `dial` and `setting`: NDCG, diversity, coverage and novelty, and their change from 0.
+
+    It uses up to 2,000 of the test users.
+    """
+    if is_path(recommender):
+        recommender = load(recommender)
+    if not isinstance(recommender, Recommender):
+        raise PenchantError(f"dials takes a recommender or its file, and not {quoted(recommender)}.")
+    repeats = checked("repeats", repeats, Repeats | None) or recommender.repeats
+    truth = Truth.of(as_dataset(test), Training.behind(recommender), repeats, None, False)
+    return Turned(recommender.model.name, recommender, truth, checked("k", k, Count)).table

@@ -1,0 +1,1 @@
+"""The outcomes of evaluating and comparing, as objects, text and files."""

@@ -1,0 +1,215 @@
+"""The outcome of comparing models: a leaderboard, and what can honestly be said of it."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import polars as pl
+
+from penchant.data.summary import Summary
+from penchant.errors import PenchantError, no_such
+from penchant.evaluation.dials import Turned
+from penchant.evaluation.metrics.definitions import label_of, metric_of
+from penchant.evaluation.metrics.intervals import Estimate
+from penchant.evaluation.results import text
+from penchant.evaluation.results.exports import Exports, exported
+from penchant.evaluation.results.result import Result, Settings
+from penchant.evaluation.results.samples import Samples
+from penchant.models import Model
+from penchant.runtime.files import PathLike
+lazy from penchant.evaluation.report import fragment, page
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    label: str
+    model: Model
+    result: Result
+    fit_seconds: float
+    recommend_seconds: float
+    is_baseline: bool
+    sample_lists: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Exports):
+    """Models in order of `metric`, best first. `board["ials"]` is one model's full result."""
+
+    entries: Sequence[Entry]
+    metric: str
+    data: Summary
+    sizes: Sequence[tuple[int, int]]
+    """The training rows and the test rows of each fold."""
+    samples: Samples
+    notes: tuple[str, ...]
+    turned: Turned
+    """The model with the best lists, on the first fold."""
+
+    @classmethod
+    def of(
+        cls,
+        entries: Sequence[Entry],
+        metric: str,
+        data: Summary,
+        sizes: Sequence[tuple[int, int]],
+        samples: Samples,
+        notes: Sequence[str],
+        turned: Turned,
+    ) -> Comparison:
+        ranked = [entry for entry in entries if metric in entry.result]
+        if not ranked:
+            raise PenchantError(f"None of these models predicts ratings, so {metric} cannot rank them.")
+        ranked.sort(key=lambda entry: -_sign(metric) * entry.result[metric])  # a tie goes to the baseline
+        shared = [note for entry in entries for note in entry.result.notes]
+        ordered = ranked + [entry for entry in entries if entry not in ranked]
+        return cls(ordered, metric, data, sizes, samples, tuple(dict.fromkeys([*shared, *notes])), turned)
+
+    def __getitem__(self, label: str) -> Result:
+        if label not in self.results:
+            raise no_such("model", label, self.results, owner="This comparison")
+        return self.results[label]
+
+    def __repr__(self) -> str:
+        return text.of_comparison(self)
+
+    def _repr_html_(self) -> str:
+
+        return fragment("comparison", board=self)
+
+    @functools.cached_property
+    def results(self) -> dict[str, Result]:
+        return {entry.label: entry.result for entry in self.entries}
+
+    @property
+    def best(self) -> Model:
+        """The leader, to give to `fit`."""
+        return self.entries[0].model
+
+    @property
+    def settings(self) -> Settings:
+        return self.entries[0].result.settings
+
+    @functools.cached_property
+    def gaps(self) -> dict[str, Estimate]:
+        """How far each other model is behind the leader. All these intervals hold together, at 95%."""
+        leader, *others = (entry for entry in self.entries if self.metric in entry.result)
+        pairs = {other.label: (leader.result, other.result)[:: _sign(self.metric)] for other in others}
+        return {
+            label: ahead.difference(behind, self.metric, len(others))
+            for label, (ahead, behind) in pairs.items()
+        }
+
+    def is_behind(self, label: str) -> bool:
+        """Whether a model is behind the leader by more than chance explains."""
+        return label in self.gaps and (self.gaps[label].low or 0) > 0
+
+    def standing(self, label: str) -> str:
+        if label == self.entries[0].label:
+            return "leads"
+        return (
+            "behind" if self.is_behind(label) else "too close to call" if label in self.gaps else "not ranked"
+        )
+
+    @property
+    def summary(self) -> str:
+        """The finding, in plain words."""
+        leader, name = self.entries[0], label_of(self.metric)
+        value = text.number(leader.result[self.metric])
+        rivals = [entry for entry in self.entries[1:] if entry.label in self.gaps]
+        close = [entry.label for entry in rivals if not self.is_behind(entry.label)]
+        if leader.is_baseline:
+            sentences = [f"A baseline wins: no model beats {leader.label}, with {name} of {value}."]
+        else:
+            sentences = [f"{leader.label} leads, with {name} of {value}."]
+            if baseline := next((entry for entry in rivals if entry.is_baseline), None):
+                against = f"the best baseline, {baseline.label} ({text.number(baseline.result[self.metric])})"
+                if baseline.label in close:
+                    close.remove(baseline.label)
+                    sentences.append(f"But it is not clearly better than {against}: the gap could be chance.")
+                else:
+                    share = (
+                        self.gaps[baseline.label].value / baseline.result[self.metric]
+                        if baseline.result[self.metric]
+                        else 0
+                    )
+                    sentences.append(
+                        f"It is {f'{share:.0%} ' if share >= 0.005 else ''}ahead of "
+                        f"{against}, by more than chance."
+                    )
+        if close:
+            sentences.append(f"It cannot be told apart from {' or '.join(close)}.")
+        elif rivals and all(self.is_behind(entry.label) for entry in rivals):
+            sentences.append("No other model is within chance of it.")
+        new_users = next(group for group in leader.result.groups if group.name == "new users").per_user.height
+        if new_users > self.settings.users / 2:
+            sentences.append(
+                f"{new_users / self.settings.users:.0%} of the test users are new, so "
+                "this mostly measures the fallback."
+            )
+        return " ".join(sentences)
+
+    @functools.cached_property
+    def table(self) -> pl.DataFrame:
+        """A row for each model: the ranking metric with its interval, its gap, other metrics, times."""
+        rows = []
+        for entry in self.entries:
+            estimate = entry.result.estimate(self.metric) if self.metric in entry.result else (None,) * 3
+            rows.append(
+                {"model": entry.label}
+                | dict(zip((self.metric, "low", "high"), estimate, strict=True))
+                | dict(
+                    zip(("gap", "gap_low", "gap_high"), self.gaps.get(entry.label, (None,) * 3), strict=True)
+                )
+                | {"standing": self.standing(entry.label), **entry.result}
+                | {"fit_seconds": entry.fit_seconds, "recommend_seconds": entry.recommend_seconds}
+            )
+        names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+        return pl.DataFrame(
+            rows, {name: pl.String if name in ("model", "standing") else pl.Float64 for name in names}
+        ).fill_nan(None)
+
+    @functools.cached_property
+    def breakdowns(self) -> pl.DataFrame:
+        """Each model's `Result.breakdowns`, under a `model` column."""
+        return pl.concat(
+            result.breakdowns.select(pl.lit(label).alias("model"), pl.all())
+            for label, result in self.results.items()
+        )
+
+    @property
+    def dials(self) -> pl.DataFrame:
+        """`penchant.dials` for the model with the best lists."""
+        return self.turned.table
+
+    def to_dict(self) -> dict[str, Any]:
+        models = [
+            entry.result.to_dict()
+            | {
+                "model": entry.model.name,
+                "options": asdict(entry.model),
+                "is_baseline": entry.is_baseline,
+                "standing": self.standing(entry.label),
+                "gap": self.gaps[entry.label]._asdict() if entry.label in self.gaps else None,
+                "fit_seconds": entry.fit_seconds,
+                "recommend_seconds": entry.recommend_seconds,
+            }
+            for entry in self.entries
+        ]
+        described = {
+            "summary": self.summary,
+            "metric": self.metric,
+            "settings": vars(self.settings),
+            "notes": list(self.notes),
+        }
+        return described | {"data": self.data.to_dict(), "models": models}
+
+    def to_html(self, path: PathLike | None = None) -> str:
+        """The report: one page that needs nothing else. With a `path`, it is also written there."""
+
+        return exported(page(self).encode(), path)
+
+
+def _sign(metric: str) -> int:
+    """1 where more is better, and −1 for errors."""
+    return -1 if metric_of(metric).kind == "error" else 1

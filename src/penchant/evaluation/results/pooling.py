@@ -1,0 +1,57 @@
+"""One result from those of several folds.
+
+A user's values are averaged over their folds first, so that they count once in every interval.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import polars as pl
+
+from penchant.evaluation.metrics.scoring import Group
+from penchant.evaluation.results.result import Result
+
+
+def _by_user(frames: Sequence[pl.DataFrame | None]) -> pl.DataFrame | None:
+    present = [frame for frame in frames if frame is not None]
+    if not present:
+        return None
+    count = pl.col("ratings")
+    special = {
+        "relevant": pl.col("relevant").sum(),
+        "ratings": count.sum(),
+        "rmse": ((pl.col("rmse") ** 2 * count).sum() / count.sum()).sqrt(),
+        "mae": (pl.col("mae") * count).sum() / count.sum(),
+    }
+    merged = [special.get(name, pl.col(name).mean()) for name in present[0].columns[1:]]
+    return pl.concat(present, how="vertical_relaxed").group_by("user_id").agg(merged).sort("user_id")
+
+
+def _group(folds: Sequence[Group]) -> Group:
+    shares = [group.share_of_lists for group in folds if group.share_of_lists is not None]
+    per_user = _by_user([group.per_user for group in folds])
+    assert per_user is not None
+    return Group(folds[0].name, per_user, fmean(shares) if shares else None)
+
+
+def pooled(folds: Sequence[Result], split: str, test_users: int) -> Result:
+    first = folds[0]
+    groups = [_group(same) for same in zip(*(fold.groups for fold in folds), strict=True)]
+    of_lists = _by_user([fold.of_lists for fold in folds])
+    users = 0 if of_lists is None else of_lists.height
+    notes = [
+        f"Fold {number}: {note}" if any(note not in other.notes for other in folds) else note
+        for number, fold in enumerate(folds, 1)
+        for note in fold.notes
+    ]
+    return replace(
+        first,
+        settings=replace(first.settings, split=split, users=users, users_left_out=test_users - users),
+        notes=tuple(dict.fromkeys(notes)),
+        of_lists=of_lists,
+        of_ratings=_by_user([fold.of_ratings for fold in folds]),
+        of_catalogue={key: fmean(fold.of_catalogue[key] for fold in folds) for key in first.of_catalogue},
+        make_groups=functools.partial(list, groups),
+    )

@@ -1,0 +1,158 @@
+"""The outcome of evaluating one model: values, intervals, per-user values and breakdowns."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from penchant.errors import PenchantError, no_such
+from penchant.evaluation.metrics import intervals
+from penchant.evaluation.metrics.definitions import metric_of
+from penchant.evaluation.metrics.intervals import Estimate
+from penchant.evaluation.metrics.scoring import Group
+from penchant.evaluation.results import text
+from penchant.evaluation.results.exports import Exports
+lazy from penchant.evaluation.report import fragment
+
+_POWERS = {"rmse": 2, "mae": 1}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the figures were made."""
+
+    split: str
+    repeats: str
+    liked: float | None
+    graded: bool
+    users: int
+    users_left_out: int
+    """Test users to whom nothing was relevant."""
+    diversity_by: str | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Mapping[str, float], Exports):
+    """`result["ndcg@10"]` is a metric's value. `table` has them all, with 95% intervals."""
+
+    name: str
+    settings: Settings
+    notes: tuple[str, ...]
+    keys_in_order: tuple[str, ...]
+    of_lists: pl.DataFrame | None
+    of_ratings: pl.DataFrame | None
+    of_catalogue: Mapping[str, float]
+    make_groups: Callable[[], Sequence[Group]] = field(default=tuple)
+
+    def __getitem__(self, key: str) -> float:
+        return self.estimate(key).value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.keys_in_order
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.estimate(key).value if key in self.keys_in_order else default
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys_in_order)
+
+    def __len__(self) -> int:
+        return len(self.keys_in_order)
+
+    def __repr__(self) -> str:
+        return text.of_result(self)
+
+    def _repr_html_(self) -> str:
+
+        return fragment("result", result=self)
+
+    def full_key(self, key: str) -> str:
+        """ "ndcg@10" for "NDCG@10", or for "ndcg" if that has one cut-off."""
+        wanted = str(key).lower()
+        alike = [name for name in self.keys_in_order if wanted in (name, name.partition("@")[0])]
+        if len(alike) != 1:
+            raise no_such("metric", key, self.keys_in_order, owner="This result")
+        return alike[0]
+
+    def estimate(self, key: str) -> Estimate:
+        """A metric's value, with the low and high ends of its 95% interval."""
+        key = self.full_key(key)
+        if key in self.of_catalogue:
+            return Estimate(self.of_catalogue[key])
+        return intervals.around(*self._effects(key)).within(0, metric_of(key).highest)
+
+    def difference(self, other: Result, key: str, together: int = 1) -> Estimate:
+        """This less `other`, with the interval of each user's own difference. Both need one test part."""
+        key = self.full_key(key)
+        if key in self.of_catalogue:
+            return Estimate(self[key] - other[key])
+        mine, theirs = (result.of_ratings if key in _POWERS else result.of_lists for result in (self, other))
+        if mine is None or theirs is None or not mine["user_id"].equals(theirs["user_id"]):
+            raise PenchantError(
+                "Two results can be paired only if they were measured on the same test users."
+            )
+        if key not in _POWERS:
+            return intervals.mean_of((mine[key] - theirs[other.full_key(key)]).to_numpy(), together)
+        (value, effects), (other_value, other_effects) = self._effects(key), other._effects(key)
+        return intervals.around(value - other_value, effects - other_effects, together)
+
+    def _effects(self, key: str) -> tuple[float, Any]:
+        if key in _POWERS:
+            assert self.of_ratings is not None
+            return intervals.pooled_error(
+                self.of_ratings[key].to_numpy(), self.of_ratings["ratings"].to_numpy(), _POWERS[key]
+            )
+        assert self.of_lists is not None
+        values = self.of_lists[key].drop_nulls().to_numpy()
+        return float(values.mean()) if len(values) else np.nan, values
+
+    @functools.cached_property
+    def table(self) -> pl.DataFrame:
+        """`metric, value, low, high`."""
+        rows = [(key, *self.estimate(key)) for key in self]
+        return pl.DataFrame(
+            rows, {"metric": pl.String, **dict.fromkeys(Estimate._fields, pl.Float64)}, orient="row"
+        ).fill_nan(None)
+
+    @functools.cached_property
+    def per_user(self) -> pl.DataFrame:
+        """A row for each user who counts toward any metric; blank where one is not defined for them."""
+        if self.of_lists is None or self.of_ratings is None:
+            return next(frame for frame in (self.of_lists, self.of_ratings) if frame is not None)
+        return self.of_lists.join(self.of_ratings, "user_id", "full", coalesce=True).sort("user_id")
+
+    @functools.cached_property
+    def groups(self) -> Sequence[Group]:
+        return self.make_groups()
+
+    @functools.cached_property
+    def breakdowns(self) -> pl.DataFrame:
+        """`group, users, share_of_lists, metric, value, low, high`, for kinds of users and of items."""
+        rows = [
+            (
+                group.name,
+                group.per_user.height,
+                group.share_of_lists,
+                key,
+                *intervals.mean_of(group.per_user[key].to_numpy()).within(0, 1),
+            )
+            for group in self.groups
+            for key in group.per_user.columns[2:]
+        ]
+        schema = {"group": pl.String, "users": pl.Int64, "share_of_lists": pl.Float64, "metric": pl.String}
+        return pl.DataFrame(
+            rows, schema | dict.fromkeys(Estimate._fields, pl.Float64), orient="row"
+        ).fill_nan(None)
+
+    def to_dict(self) -> dict[str, Any]:
+        metrics = {row.pop("metric"): row for row in self.table.iter_rows(named=True)}
+        return {
+            "name": self.name,
+            "settings": vars(self.settings),
+            "notes": list(self.notes),
+            "metrics": metrics,
+            "breakdowns": self.breakdowns.to_dicts(),
+        }

@@ -1,0 +1,1 @@
+"""Data sets that need no file of your own: MovieLens, and a simulated shop."""

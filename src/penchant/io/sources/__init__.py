@@ -1,0 +1,1 @@
+"""Opening a file, a folder or an object as a table."""

@@ -1,0 +1,1 @@
+"""Simple models that others are measured against."""

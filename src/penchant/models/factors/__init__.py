@@ -1,0 +1,1 @@
+"""Matrix factorisation models, and their solvers."""

@@ -1,0 +1,1 @@
+"""Models that score through similar items or users."""

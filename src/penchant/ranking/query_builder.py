@@ -1,0 +1,62 @@
+"""Who a call is for: known users, everyone, or one person with a fresh history or attributes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from penchant.data.attributes.features import Features
+from penchant.data.histories import Histories
+from penchant.data.ids import UNKNOWN, IdList, Ids
+from penchant.engine import frames
+from penchant.errors import PenchantError
+from penchant.models.base import Queries
+from penchant.ranking.queries import History, Recent, described_row, with_history
+
+
+@dataclass(frozen=True, eq=False)
+class QueryBuilder:
+    stored: Histories
+    user_ids: Ids
+    item_ids: Ids
+    described: Features | None
+    """The known users' attributes, if the model reads them."""
+
+    def queries(
+        self, users: IdList | None, history: History | None, features: Mapping[str, Any] | None
+    ) -> tuple[Callable[[], pl.Series], Queries]:
+        """What makes the `user_id` column, which not every door needs; and the queries."""
+        is_fresh, ids = history is not None or features is not None, self.user_ids
+        askers: Callable[[], pl.Series]
+        if users is not None:
+            rows, as_asked = ids.find(users)
+            askers = (
+                partial(ids.take, rows, "user_id") if as_asked is None else partial(as_asked.alias, "user_id")
+            )
+        elif is_fresh:
+            rows, askers = np.array([UNKNOWN], np.int32), partial(frames.blanks, ids.values, 1)
+        else:
+            rows, askers = np.arange(self.stored.n_users, dtype=np.int32), ids.values.clone
+        if not is_fresh:
+            return askers, Queries(self.stored, rows, True, None, self.described)
+        if len(rows) != 1:
+            raise PenchantError(
+                f"A history, or a set of features, belongs to one user, and {len(rows):,} were given."
+            )
+        if isinstance(history, Recent) and history.hides_stored:
+            rows = np.array([UNKNOWN], np.int32)
+        queries = with_history(self.stored, rows[0], [] if history is None else history, self.item_ids)
+        own = {} if self.described is None or rows[0] == UNKNOWN else self.described.row(int(rows[0]))
+        if features is None and not own:
+            return askers, queries
+        encoder, (given,) = described_row(
+            None if self.described is None else self.described.encoder,
+            {} if features is None else features,
+            "user",
+        )
+        return askers, replace(
+            queries, stored=queries.stored and features is None, features=Features(encoder, [own | given])
+        )

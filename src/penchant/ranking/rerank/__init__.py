@@ -1,0 +1,1 @@
+"""The stages after scoring, which reorder the best candidates."""

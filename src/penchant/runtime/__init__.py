@@ -1,0 +1,1 @@
+"""What any part may need of the process: threads, memory, files, options and progress."""

@@ -1,0 +1,1 @@
+"""Scores that are computed only when the best k, or given pairs, are asked for."""

@@ -1,0 +1,143 @@
+"""`penchant.fit` and `penchant.tune`."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from penchant.data.dataset import Dataset
+from penchant.engine.fitting import fit_model, require_fit
+from penchant.engine.recommender import Recommender
+from penchant.errors import PenchantError, listed, quoted, warn
+from penchant.io.read import as_dataset
+from penchant.models import Blend, ModelLike, as_model
+from penchant.ranking.ann.calibration import Recall, no_vectors
+from penchant.ranking.ranker import Repeats
+from penchant.runtime import extras
+from penchant.runtime.options import Seed, checked, public
+from penchant.tuning.budget import Budget, default_budget, now
+from penchant.tuning.recipes import Recipe, RecipeLike
+lazy from penchant.tuning.automl import Choice
+lazy from penchant.tuning.validation import Target
+
+Way = Literal["time", "random"]
+
+
+@public
+def fit(
+    data: Any,
+    model: ModelLike | None = None,
+    *,
+    budget: float | None = None,
+    trials: int | None = None,
+    metric: str | None = None,
+    validation: Way | Dataset | None = None,
+    recipe: RecipeLike | Recipe | None = None,
+    repeats: Repeats | None = None,
+    seed: int | None = None,
+    start: Recommender | None = None,
+    index: Literal["exact", "ann"] | None = None,
+    recall: float | None = None,
+) -> Recommender:
+    """Fit a recommender to a data set, or to anything that `read` takes without options.
+
+    With no model, it picks, tunes and blends models; the result's `verdict` says what it chose.
+
+    Args:
+        model: A model such as `pc.models.ImplicitALS(factors=64)`, or its name.
+        budget: Seconds for the search and the last fit. The default follows the size of the data.
+        trials: In place of a budget, how many settings to try after each model's own. The run then repeats.
+        metric: What the search aims at: "ndcg@20" unless given, or such as "recall@50" or "rmse".
+        validation: What it holds back: "time", "random", or a data set of your own, which is not fitted on.
+        recipe: An earlier result's `recipe`, or the file of its `save_recipe`, to fit with no search.
+            It gives the read options, and the defaults of `repeats`, `seed`, `index` and `recall`.
+        repeats: What the model is tuned for, and the default of its calls: "exclude", "allow" or "only".
+            Unless given it is "exclude", or "allow" for `buy-again`.
+        seed: The same seed and data give the same model, unless a budget cuts a search short.
+            Unless given it is 0.
+        start: An earlier factor model, whose vectors this fit starts from, so that it needs fewer iterations.
+            Its model and its `repeats` are then the defaults.
+        index: "ann" makes a factor model search a huge catalogue approximately. A search tries only those.
+            Unless given it is "exact", with a warning where "ann" would gain.
+        recall: The share of the exact top ten that "ann" must find: 0.95 unless given.
+    """
+    saved = None if recipe is None else Recipe.of(recipe)
+    if saved is not None:
+        if model is not None:
+            raise PenchantError("A recipe names its own model. Give one or the other.")
+        model, repeats, index = saved.model, repeats or saved.repeats, index or saved.index
+        seed = saved.seed if seed is None else seed
+        recall = saved.recall if recall is None and index == "ann" else recall
+    repeats, seed = checked("repeats", repeats, Repeats | None), checked("seed", seed, Seed | None) or 0
+    if start is not None and not isinstance(start, Recommender):
+        raise PenchantError(f"start takes a recommender, and not {quoted(start)}. Open a file with pc.load.")
+    recall = checked("recall", recall, Recall | None)
+    if is_ann := checked("index", index, Literal["exact", "ann"] | None) == "ann":
+        extras.require("ann")
+    elif recall is not None:
+        raise PenchantError("Exact search misses nothing, so recall needs --index ann (index= in Python).")
+
+    def finished(recommender: Recommender) -> Recommender:
+        if index is None and (advice := recommender.index_advice):
+            warn(advice)
+        return recommender.with_index("ann", recall or 0.95) if is_ann else recommender
+
+    if model is None and start is None:
+        choice = _choice(data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed)
+        return finished(replace(choice, only_factors=is_ann).of_all())
+    searching = {"budget": budget, "trials": trials, "metric": metric, "validation": validation}
+    if spare := [name for name, value in searching.items() if value is not None]:
+        raise PenchantError(
+            f"A given model is fitted with no search, so {listed(spare)} would do nothing. Use tune to "
+            "search its settings."
+        )
+    if start is not None:
+        model, repeats = start.model if model is None else model, repeats or start.repeats
+    assert model is not None
+    chosen = as_model(model)
+    if is_ann and not (chosen.starts_warm or isinstance(chosen, Blend)):
+        raise no_vectors(chosen.name)
+    dataset = as_dataset(data) if saved is None else saved.dataset(data)
+    return finished(fit_model(dataset, chosen, repeats, seed, start))
+
+
+@public
+def tune(
+    data: Any,
+    model: ModelLike,
+    *,
+    budget: float | None = None,
+    trials: int | None = None,
+    metric: str | None = None,
+    validation: Way | Dataset | None = None,
+    repeats: Repeats | None = None,
+    seed: int = 0,
+) -> Recommender:
+    """Search one model's settings, and fit the best to all the data. The options are those of `fit`.
+
+    Any option that `model` sets away from its default stays fixed. A model that needs ratings is tuned for
+    "rmse" unless `metric` says otherwise.
+    """
+    chosen, repeats = as_model(model), checked("repeats", repeats, Repeats | None)
+    if isinstance(chosen, Blend):
+        raise PenchantError("tune takes one model. For a blend with learnt weights, call fit with no model.")
+    metric = metric or ("rmse" if chosen.needs_ratings and chosen.predicts_ratings else "ndcg")
+    choice = _choice(data, budget, trials, metric, validation, repeats or chosen.usual_repeats, seed)
+    require_fit(chosen, choice.data)
+    if choice.target.is_error and not chosen.predicts_ratings:
+        raise PenchantError(f"The {chosen.name} model predicts no ratings. Aim at a metric such as ndcg@20.")
+    return choice.of_one(chosen)
+
+
+def _choice(
+    data: Any, budget: Any, trials: Any, metric: str, way: Any, repeats: Repeats, seed: int
+) -> Choice:
+
+    budget = checked("budget", budget, Annotated[float, Meta(gt=0)] | None)
+    trials, target = checked("trials", trials, Annotated[int, Meta(ge=0)] | None), Target.of(metric)
+    way = way if isinstance(way, Dataset) else checked("validation", way, Way | None)
+    dataset = as_dataset(data)
+    seconds = budget or (default_budget(len(dataset)) if trials is None else math.inf)
+    most = math.inf if trials is None else trials
+    return Choice(dataset, target, way, repeats, checked("seed", seed, Seed), Budget(seconds, now()), most)
