@@ -1,4 +1,4 @@
-"""A data set: a clean log, the catalogue, and the account of how both were read."""
+"""A data set: a clean log, the catalogue, and a record of how both were read."""
 
 import functools
 from collections.abc import Mapping
@@ -87,10 +87,7 @@ class Dataset:
 
     @functools.cached_property
     def histories(self) -> Histories:
-        log = self.log
-        values = log.weights if log.ratings is None else log.ratings
-        shape = (self.n_users, self.n_items)
-        return Histories.build(log.users, log.items, values, log.times, shape, self.scale)
+        return Histories.build(self.log, (self.n_users, self.n_items), self.scale)
 
     def kinds(self, side: Literal["item", "user"]) -> dict[str, Kind]:
         """The kind of feature that each column of the item, or the user, table is."""
@@ -104,7 +101,7 @@ class Dataset:
         """The marked rows, as if they alone had been read with the same item and user tables."""
         require_polars_threads()
         catalogue = self.catalogue.keep(rows)
-        log, items = catalogue.applied(self.log.keep(rows).compacted())
+        log, items = catalogue.applied(self.log.take(rows).compacted())
         return replace(self, log=log, items=items, catalogue=catalogue)
 
     def summary(self) -> Summary:

@@ -1,4 +1,4 @@
-"""A clean log: one array for each role."""
+"""A clean log: its rows, and the ids that they refer to."""
 
 from dataclasses import dataclass, replace
 
@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from penchant.data.event_columns import EventRows
 from penchant.data.ids import Ids
 from penchant.data.sparse import count_each
 
@@ -13,36 +14,17 @@ from penchant.data.sparse import count_each
 MAX_VALUE = 1e15
 
 
-@dataclass(frozen=True, eq=False)
-class Events:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Events(EventRows):
     """Rows in their input order. Users and items are indices into `user_ids` and `item_ids`."""
 
-    users: NDArray[np.int32]
-    items: NDArray[np.int32]
     user_ids: Ids
     item_ids: Ids
-    ratings: NDArray[np.float32] | None = None
-    weights: NDArray[np.float32] | None = None
-    times: NDArray[np.int64] | None = None
 
     @classmethod
     def empty(cls) -> Events:
         nobody = Ids(pl.Series("id", [], pl.Int64))
-        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), nobody, nobody)
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def keep(self, rows: NDArray[np.bool_]) -> Events:
-        """Some rows, with the same ids."""
-        return replace(
-            self,
-            users=self.users[rows],
-            items=self.items[rows],
-            ratings=kept_of(self.ratings, rows),
-            weights=kept_of(self.weights, rows),
-            times=kept_of(self.times, rows),
-        )
+        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), user_ids=nobody, item_ids=nobody)
 
     def compacted(self) -> Events:
         """Without the ids that no row uses."""
@@ -66,10 +48,6 @@ class Events:
 
 def _reindexed(indices: NDArray[np.int32], old: Ids, new: Ids) -> NDArray[np.int32]:
     return indices if old.values.equals(new.values) else new.index(old.values)[indices]
-
-
-def kept_of[A: np.ndarray](values: A | None, rows: NDArray[np.bool_]) -> A | None:
-    return values if values is None or rows.all() else values[rows]  # type: ignore[return-value]
 
 
 def as_datetimes(times: NDArray[np.int64]) -> pl.Series:

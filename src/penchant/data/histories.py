@@ -2,20 +2,19 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data import pairs
+from penchant.data.event_columns import EventColumns, EventRows, merged_columns
 from penchant.data.outliers import time_range
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows, count_each, starts_of
-from penchant.runtime import parallel
 
 
 @dataclass(frozen=True, eq=False)
-class Histories:
+class Histories(EventColumns):
     """A row for each user, with one entry for each event, sorted by item.
 
     With a `scale`, values are ratings and a pair has one entry. Without, values are weights, returns
@@ -23,71 +22,47 @@ class Histories:
     """
 
     events: SparseRows
-    times: NDArray[np.int64] | None
     scale: Scale | None
 
     @classmethod
-    def build(
-        cls,
-        users: NDArray[np.int32],
-        items: NDArray[np.int32],
-        values: NDArray[np.float32] | None,
-        times: NDArray[np.int64] | None,
-        shape: tuple[int, int],
-        scale: Scale | None,
-    ) -> Histories:
-        """From rows in any order. Without `values`, each row is one event of weight 1."""
-        if values is None and times is None:
-            (starts, columns), weights, when = pairs.sorted_items(users, items, shape[0]), None, None
-        else:
-            order = pairs.pair_order(users, items)
-            starts, columns = starts_of(count_each(users, shape[0])), items[order]
-            weights, when = None if values is None else values[order], None if times is None else times[order]
-        weights = np.ones(len(columns), np.float32) if weights is None else weights
-        return cls(SparseRows(starts, columns, weights, shape[1]), when, scale)._settled(values)
+    def build(cls, rows: EventRows, shape: tuple[int, int], scale: Scale | None) -> Histories:
+        values = rows.values
+        if rows.ratings is None and rows.weights is None and not rows.optional_columns():
+            events = SparseRows(*pairs.sorted_items(rows.users, rows.items, shape[0]), values, shape[1])
+            return cls(events, scale)
+        order = pairs.pair_order(rows.users, rows.items)
+        starts = starts_of(count_each(rows.users, shape[0]))
+        events = SparseRows(starts, rows.items[order], values[order], shape[1])
+        return cls(events, scale, **rows.optional_columns(order))._settled(values)
 
-    def inserted(
-        self,
-        users: NDArray[np.int32],
-        items: NDArray[np.int32],
-        values: NDArray[np.float32],
-        times: NDArray[np.int64] | None,
-    ) -> Histories:
+    def rows(self) -> EventRows:
+        """What `build` takes."""
+        events = self.events
+        return EventRows(
+            events.entry_rows(), events.columns, weights=events.values, **self.optional_columns()
+        )
+
+    def inserted(self, rows: EventRows) -> Histories:
         """With some more rows, each after the old ones of its pair. The old rows are not sorted again."""
-        order, old = pairs.pair_order(users, items), self.events
-        users, items = users[order], items[order]
-        low, high = old.row_start[users], old.row_start[users + 1]
+        old, rows = self.events, rows.take(pairs.pair_order(rows.users, rows.items))
+        low, high = old.row_start[rows.users], old.row_start[rows.users + 1]
         while (searching := low < high).any():
             middle = (low + high) // 2
-            is_before = old.columns.take(middle, mode="clip") <= items
+            is_before = old.columns.take(middle, mode="clip") <= rows.items
             low, high = np.where(searching & is_before, middle + 1, low), np.where(is_before, high, middle)
-        is_old = np.ones(len(old.columns) + len(order), bool)
-        is_old[places := low + np.arange(len(order))] = False
-
-        def woven(before: NDArray[Any] | None, added: NDArray[Any]) -> NDArray[Any] | None:
-            if before is None:
-                return None
-            both = np.empty(len(is_old), before.dtype)
-            both[is_old], both[places] = before, added
-            return both
-
-        jobs = [
-            (old.columns, items),
-            (old.values, values[order]),
-            (self.times, None if times is None else times[order]),
-        ]
-        columns, weights, when = parallel.run(woven, jobs)
-        assert columns is not None
-        assert weights is not None
-        events = SparseRows(
-            old.row_start + starts_of(count_each(users, len(old))), columns, weights, old.n_columns
+        columns = merged_columns(
+            {"items": old.columns, "weights": old.values, **self.optional_columns()},
+            {"items": rows.items, "weights": rows.values, **rows.optional_columns()},
+            low + np.arange(len(rows)),
         )
-        return Histories(events, when, self.scale)._settled(values)
+        starts = old.row_start + starts_of(count_each(rows.users, len(old)))
+        events = SparseRows(starts, columns.pop("items"), columns.pop("weights"), old.n_columns)
+        return replace(self, events=events, **columns)._settled(rows.values)
 
-    def _settled(self, added: NDArray[np.float32] | None) -> Histories:
+    def _settled(self, added: NDArray[np.float32]) -> Histories:
         """With returns among the `added` values taken off, or with only each pair's latest rating."""
         events = self.events
-        if self.scale is None and added is not None and (added < 0).any():
+        if self.scale is None and (added < 0).any():
             return replace(
                 self,
                 events=events.with_values(
@@ -184,16 +159,16 @@ class Histories:
     def where(self, keep: NDArray[np.bool_]) -> Histories:
         if keep.all():
             return self
-        times = None if self.times is None else self.times[keep]
-        return Histories(self.events.where(keep), times, self.scale)
+        return replace(self, events=self.events.where(keep), **self.optional_columns(keep))
 
     def take(self, rows: NDArray[np.int32]) -> Histories:
         """Some users' histories, in that order. Row −1 is an empty history."""
         row_start, entries = self.events.positions(rows)
-        columns, values = self.events.columns[entries], self.events.values[entries]
-        times = None if self.times is None else self.times[entries]
-        return Histories(SparseRows(row_start, columns, values, self.n_items), times, self.scale)
+        events = SparseRows(
+            row_start, self.events.columns[entries], self.events.values[entries], self.n_items
+        )
+        return Histories(events, self.scale, **self.optional_columns(entries))
 
     def validate(self) -> bool:
-        timed = self.times is None or self.times.shape == self.events.columns.shape
-        return timed and self.events.validate()
+        shapes = {column.shape for column in self.optional_columns().values()}
+        return shapes <= {self.events.columns.shape} and self.events.validate()

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from penchant.data.attributes.features import Encoder, features_of, require_same_widths
 from penchant.data.attributes.merging import merged
@@ -73,7 +72,7 @@ def _without_duplicates(old: ModelArtifact, data: Dataset) -> tuple[ModelArtifac
     else:
         users = Ids(old.users["user_id"]).index(data.user_ids)[log.users]
         items = Ids(old.items["item_id"]).index(data.item_ids)[log.items]
-        is_held = already_held(past, users, items, _values(log), log.times)
+        is_held = already_held(past, users, items, log.values, log.times)
     if not (count := int(is_held.sum())):
         return old, data
     if count == len(log):
@@ -154,11 +153,6 @@ def _forgetting(encoder: Encoder, kept: pl.DataFrame, removed: pl.DataFrame) -> 
     return Encoder(tuple(one.forgetting(kept[one.name], removed[one.name]) for one in encoder.columns))
 
 
-def _values(log: Events) -> NDArray[np.float32]:
-    given = log.weights if log.ratings is None else log.ratings
-    return np.ones(len(log), np.float32) if given is None else given
-
-
 def _extended(past: Histories, users: IndexRemap, items: IndexRemap, log: Events) -> Histories:
     if len(log) and (past.scale is None) != (log.ratings is None):
         had, fix = (
@@ -173,7 +167,7 @@ def _extended(past: Histories, users: IndexRemap, items: IndexRemap, log: Events
             f"The model was fitted on data with {had}, and the new rows differ. {fix} "
             "(weight= and rating= in Python)."
         )
-    values = _values(log)
+    values = log.values
     times = None if past.times is None else log.times
     if past.times is not None and times is None:
         old_users = users.of_array(np.arange(past.n_users, dtype=np.int32), -1)[log.users]
@@ -189,12 +183,10 @@ def _extended(past: Histories, users: IndexRemap, items: IndexRemap, log: Events
         scale = replace(
             scale, low=min(scale.low, float(values.min())), high=max(scale.high, float(values.max()))
         )
+    new = replace(log, ratings=None, weights=values, times=times)
     if users.keeps_order and items.keeps_order:
-        return Histories(items.of_columns(users.of_rows(past.events)), past.times, scale).inserted(
-            log.users, log.items, values, times
-        )
+        return replace(past, events=items.of_columns(users.of_rows(past.events)), scale=scale).inserted(new)
     # Ids that were numbers have become text, and sort in another order.
-    old = (users.places[past.events.entry_rows()], items.places[past.events.columns], past.events.values)
-    joined = [np.concatenate(parts) for parts in zip(old, (log.users, log.items, values), strict=True)]
-    all_times = None if past.times is None or times is None else np.concatenate([past.times, times])
-    return Histories.build(joined[0], joined[1], joined[2], all_times, (users.count, items.count), scale)
+    old = past.rows()
+    old = replace(old, users=users.places[old.users], items=items.places[old.items])
+    return Histories.build(old.followed_by(new), (users.count, items.count), scale)

@@ -1,4 +1,4 @@
-"""From a table to a clean log, with an account of each row that is left out."""
+"""From a table to a clean log, with a record of each row that is left out."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from penchant.data import pairs
 from penchant.data.coding import Coded
-from penchant.data.events import MAX_VALUE, Events, kept_of
+from penchant.data.event_columns import Arrays
+from penchant.data.events import MAX_VALUE, Events
 from penchant.data.ids import PLAIN_NUMBER, Ids
 from penchant.data.provenance import Provenance
 from penchant.data.read_options import Detected, ReadOptions
@@ -27,11 +28,11 @@ from penchant.runtime import parallel
 _ENOUGH_TO_TELL = 20  # distinct ids, to tell that "NULL" is not one of them
 _SCIENTIFIC = r"^\d[.,]\d+[eE]\+\d+$"
 _COULD_BE_NAMES = ["na", "null", "none", "nat", "guest", "anonymous", "unknown", "undefined"]
-_RAREST_TYPO = 1_000  # a rating off the scale is a slip only if it is rarer than one in this many
+_OUTLIER_RARITY = 1_000  # a rating off the scale is a typo only if it is rarer than one in this many
 
 
 class _RowFilter:
-    """The rows still kept, and the account of the others. A row counts under its first reason."""
+    """The rows still kept, and a count of the others. A row counts under its first reason."""
 
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
@@ -139,17 +140,17 @@ def _read_feedback(
             row_filter.drop(f"a blank or infinite {role}", ~np.isfinite(numbers[role]))
             row_filter.drop(f"a {role} beyond ±{MAX_VALUE:g}", ~in_range & row_filter.kept)
     if "rating" in numbers and row_filter.kept.any():
-        _drop_slips(numbers["rating"], row_filter)
+        _drop_rating_outliers(numbers["rating"], row_filter)
     return numbers
 
 
-def _drop_slips(ratings: NDArray[np.float32], row_filter: _RowFilter) -> None:
+def _drop_rating_outliers(ratings: NDArray[np.float32], row_filter: _RowFilter) -> None:
     """One 45 among stars would stretch the scale, and leave nothing liked."""
     step = len(ratings) // 20_000 + 1
     sample = ratings[::step][row_filter.kept[::step]]
-    if len(sample) < _RAREST_TYPO:
+    if len(sample) < _OUTLIER_RARITY:
         return
-    top = np.quantile(sample, 1 - 1 / _RAREST_TYPO, method="lower")
+    top = np.quantile(sample, 1 - 1 / _OUTLIER_RARITY, method="lower")
     if top > 0 and 4 <= len(np.unique(sample[sample <= top])) <= 21:
         above = ratings[(ratings > top) & row_filter.kept]
         if len(above) and above.min() > 2 * top:  # counts, unlike stars, have no such gap
@@ -173,7 +174,7 @@ def _read_times(
     return (times.nanoseconds.fill_null(0) if times.nanoseconds.has_nulls() else times.nanoseconds).to_numpy()
 
 
-def _doubts(ids: Ids, noun: str) -> Iterator[str]:
+def _id_warnings(ids: Ids, noun: str) -> Iterator[str]:
     """Notes on ids that another program seems to have respelt."""
     if ids.numeric:
         return
@@ -190,7 +191,7 @@ def _doubts(ids: Ids, noun: str) -> Iterator[str]:
 def clean_log(
     table: Table, roles: Mapping[str, str], options: ReadOptions, behaviour: EventWeights
 ) -> tuple[Events, NDArray[np.bool_], Provenance, Detected]:
-    """The table's usable rows, which rows those are, the account, and how the times were written."""
+    """The table's usable rows, which rows those are, their provenance, and how the times were written."""
     as_text = ("rating", "weight") * (table.decimal == ",")
     as_text += ("time",) * (options.time_format not in (None, *EPOCH_UNITS))
     columns = fetch(table, roles, as_text)
@@ -220,22 +221,17 @@ def clean_log(
     )
     del users, items
     row_filter.provenance = row_filter.provenance.noting(
-        *_doubts(user_ids, "user"), *_doubts(item_ids, "item")
+        *_id_warnings(user_ids, "user"), *_id_warnings(item_ids, "item")
     )
-    log = Events(
-        user_indices,
-        item_indices,
-        user_ids,
-        item_ids,
-        kept_of(numbers.get("rating"), kept),
-        kept_of(numbers.get("weight"), kept),
-        kept_of(times, kept),
-    )
+    read = {"ratings": numbers.get("rating"), "weights": numbers.get("weight"), "times": times}
+    rows = slice(None) if kept.all() else kept
+    kept_columns: Arrays = {name: column[rows] for name, column in read.items() if column is not None}
+    log = Events(user_indices, item_indices, user_ids=user_ids, item_ids=item_ids, **kept_columns)
     if log.ratings is not None and pairs.count_repeats(log.users, log.items):
         latest = pairs.latest_of_pairs(log.users, log.items, log.times)
         replaced = np.zeros(len(kept), bool)
         replaced[kept] = ~latest
         row_filter.drop("replaced by a later rating of the same item", replaced)
-        log = log.keep(latest)
+        log = log.take(latest)
     year = typical_year(log.times) if row_filter.detected.epoch_unit and log.times is not None else None
     return log, row_filter.kept, row_filter.provenance, replace(row_filter.detected, year=year)

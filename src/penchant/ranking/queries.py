@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from penchant.data.attributes.features import Encoder
 from penchant.data.column_names import matching_column
+from penchant.data.event_columns import EventRows
 from penchant.data.events import MAX_VALUE
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
@@ -22,9 +23,7 @@ from penchant.ranking.filters import find_and_report
 class Recent:
     """A user's events that a server holds beyond the model. A value of NaN was not given."""
 
-    items: NDArray[np.int32]
-    values: NDArray[np.float32]
-    times: NDArray[np.int64]
+    events: EventRows
     hides_stored: bool
     then: History | None
     """What the request itself adds."""
@@ -46,27 +45,28 @@ def with_history(stored: Histories, user: int, history: History, item_ids: Ids) 
         )
     items, rows = find_and_report(item_ids, given, "history"), np.array([user], np.int32)
     values, items = _values(given, len(items), stored)[items != UNKNOWN], items[items != UNKNOWN]
-    if not len(items) and not (recent and len(recent.items)):
+    if not len(items) and not (recent and len(recent.events)):
         return Queries(stored, rows, stored=True)
-    past = stored.take(rows)
-    parts: list[Any] = [(past.events.columns, past.events.values, past.times)]
+    events = stored.take(rows).rows()
     if recent is not None:
-        is_bare = np.isnan(recent.values)
-        counts: Any = slice(None)
-        if stored.scale:  # a bare event stands for a like, but never in place of a rating
-            counts = ~(
-                is_bare & np.isin(recent.items, np.append(past.events.columns, recent.items[~is_bare]))
-            )
-        filled = np.where(is_bare, _values([], 1, stored), recent.values)
-        parts.append((recent.items[counts], filled[counts], recent.times[counts]))
-    # The history follows all of this user's events, so that its ratings replace theirs.
-    now = 0 if stored.times is None else max(part[2].max(initial=stored.present) for part in parts)
-    parts.append((items, values, np.full(len(items), now)))
-    items, values = (np.concatenate([part[side] for part in parts]) for side in (0, 1))
-    times = None if stored.times is None else np.concatenate([part[2] for part in parts])
-    users = np.zeros(len(items), np.int32)
-    histories = Histories.build(users, items, values, times, (1, stored.n_items), stored.scale)
+        events = _with_recent(events, recent.events, stored)
+    if len(items):  # the history follows all of this user's events, so that its ratings replace theirs
+        times = (
+            None if events.times is None else np.full(len(items), events.times.max(initial=stored.present))
+        )
+        events = events.followed_by(EventRows(np.zeros_like(items), items, weights=values, times=times))
+    histories = Histories.build(events, (1, stored.n_items), stored.scale)
     return Queries(histories, np.zeros(1, np.int32), stored=False)
+
+
+def _with_recent(past: EventRows, recent: EventRows, stored: Histories) -> EventRows:
+    has_no_value = np.isnan(recent.values)
+    values = np.where(has_no_value, _values([], 1, stored), recent.values)
+    recent = replace(recent, weights=values, times=None if past.times is None else recent.times)
+    if stored.scale:  # an event with no value stands for a like, but never in place of a rating
+        is_rated = np.isin(recent.items, np.append(past.items, recent.items[~has_no_value]))
+        recent = recent.take(~(has_no_value & is_rated))
+    return past.followed_by(recent)
 
 
 def _values(history: History, count: int, stored: Histories) -> NDArray[np.float32]:

@@ -16,6 +16,7 @@ from penchant.data.attributes.merging import merged
 from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.checkpoints import user_key
 from penchant.data.dataset import Dataset
+from penchant.data.event_columns import EventRows
 from penchant.data.events import Events
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.scale import Scale
@@ -38,8 +39,8 @@ _EVENTS = np.dtype([("code", "i4"), ("value", "f4"), ("time", "i8")])
 class ServingState:
     """It belongs to one thread at a time. Only `with_items` may run beside the others."""
 
-    def __init__(self, artifact: ModelArtifact, version: str, journal: EventStore) -> None:
-        self.version, self.head, self._held = version, journal.head(), artifact.store_position
+    def __init__(self, artifact: ModelArtifact, version: str, store: EventStore) -> None:
+        self.version, self.head, self._held = version, store.head(), artifact.store_position
         self._codes: dict[str, int] = {}
         self._indices: list[int] = []
         """For each item id that an event has named, its index in the catalogue."""
@@ -49,16 +50,16 @@ class ServingState:
         self._ratings: set[float] = set()
         self._exposures = {"impression": Counter[str](), "click": Counter[str]()}
         self.use(Engine(artifact))
-        if self._held and self._held.has_diverged_from(journal.position(self.head)):
+        if self._held and self._held.has_diverged_from(store.position(self.head)):
             log.warning(
                 "The model holds entries that the store lacks: it was made from a copy of the store, or the "
                 "store was restored from a backup. All of the store's own entries count."
             )
         if artifact.ranker.histories.scale:  # no fit on ratings learns from an event with none
-            for page in journal.entries_within(self._held, self.head, UNRATED_EVENTS):
+            for page in store.entries_within(self._held, self.head, UNRATED_EVENTS):
                 self.absorb(page)
         changes = []
-        for page in journal.entries_beyond(self._held, self.head):
+        for page in store.entries_beyond(self._held, self.head):
             self.absorb(page)
             changes += [entry for entry in page if entry.kind == "item"]
         if changes:
@@ -111,10 +112,8 @@ class ServingState:
             return given
         events = np.frombuffer(bytes(self._events.get(key, b"")), _EVENTS)
         items = self._index_array[events["code"]]
-        known = items != UNKNOWN
-        return Recent(
-            items[known], events["value"][known], events["time"][known], key in self._forgotten, given
-        )
+        rows = EventRows(np.zeros_like(items), items, weights=events["value"], times=events["time"])
+        return Recent(rows.take(items != UNKNOWN), key in self._forgotten, given)
 
     def exploring(self) -> Engine:
         """With the impressions and clicks so far. Those of items that are not yet in the catalogue wait."""

@@ -14,6 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from penchant.data.attributes.tables import aligned
 from penchant.data.column_names import ROLES
+from penchant.data.event_columns import EventRows
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.read_options import ReadOptions
@@ -97,7 +98,7 @@ def fit(
     blocks = raw.map(lambda block: block.within(shared.value))
     fitted, fallback, counts = _fitted(blocks, survey, chosen, seed)
 
-    nobody = Histories(SparseRows.empty(0, len(counts)), None, survey.scale)
+    nobody = Histories(SparseRows.empty(0, len(counts)), survey.scale)
     users = pl.DataFrame(schema={"user_id": pl.String if survey.has_text_users else pl.Int64})
     items = aligned(None if described is None else described.items, survey.item_ids, "item_id")
     kinds = {} if described is None else described.kinds("item")
@@ -201,9 +202,8 @@ class Factors:
         artifact, n_items = self._artifact, len(self._survey.item_ids)
         one = np.zeros(1, np.int32)
         times = None if self._survey.times is None else self._survey.times[:1]
-        histories = Histories.build(
-            one, one, self._survey.values[-1:], times, (1, n_items), self._survey.scale
-        )
+        event = EventRows(one, one, weights=self._survey.values[-1:], times=times)
+        histories = Histories.build(event, (1, n_items), self._survey.scale)
         trial = _own_recommender(artifact, Block(Ids(pl.Series([0])), self._survey.item_ids, histories))
         schema, shared = as_arrow(next(ask(trial))).schema, self._blocks.context.broadcast(artifact)
 
@@ -247,11 +247,12 @@ class Factors:
         blocks, kind = list(self._blocks.toLocalIterator()), self._artifact.users["user_id"].dtype
         ids = pl.concat([block.user_ids.values.cast(kind) for block in blocks])
         parts = [block.histories for block in blocks]
-        times = None if survey.times is None else np.concatenate([part.times for part in parts])
+        by_part = [part.optional_columns() for part in parts]
+        columns = {name: np.concatenate([one[name] for one in by_part]) for name in by_part[0]}
         order = ids.arg_sort().to_numpy().astype(np.int32)
         events = functools.reduce(SparseRows.above, [part.events for part in parts])
-        del blocks, parts
-        histories = Histories(events, times, survey.scale).take(order)
+        del blocks, parts, by_part
+        histories = Histories(events, survey.scale, **columns).take(order)
         artifact = _with_users(self._artifact, ids[order], histories)
         return Recommender(
             replace(artifact, ranker=replace(artifact.ranker, fallback=Fallback.fit(histories)))

@@ -51,10 +51,10 @@ class Block:
         places, events = survey.item_ids.index(self.item_ids.values), self.histories.events
         if (np.diff(places) > 0).all():
             events = replace(events, columns=places[events.columns], n_columns=len(survey.item_ids))
-            histories = Histories(events, self.histories.times, survey.scale)
+            histories = replace(self.histories, events=events, scale=survey.scale)
         else:  # ids that are all numbers here are text elsewhere, and sort in another order
-            rows = (events.entry_rows(), places[events.columns], events.values, self.histories.times)
-            histories = Histories.build(*rows, (len(events), len(survey.item_ids)), survey.scale)
+            rows = replace(self.histories.rows(), items=places[events.columns])
+            histories = Histories.build(rows, (len(events), len(survey.item_ids)), survey.scale)
         return Block(self.user_ids, survey.item_ids, histories)
 
 
@@ -112,7 +112,9 @@ class Survey:
         """Made-up histories, from which a model's settings come out as they would from the whole log."""
         count = max(len(self.values), 0 if self.times is None else len(self.times))
         events = SparseRows.identity(count).with_values(np.resize(self.values, count))
-        return Histories(events, None if self.times is None else np.resize(self.times, count), self.scale)
+        return Histories(
+            events, self.scale, times=None if self.times is None else np.resize(self.times, count)
+        )
 
 
 def _agreed(one: Detected, other: Detected) -> Detected:

@@ -1,4 +1,4 @@
-"""Ids in posted events that name nobody, such as the `undefined` of a faulty page."""
+"""Ids in posted events that identify no user or item, such as the `undefined` of a faulty page."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,13 @@ PLACEHOLDERS = [*MISSING, "undefined", "nil", "[object object]", "(not set)", "g
 _USUAL_SHARE_OF_TEXT = 0.1
 
 
-def with_strays_marked(events: pl.DataFrame, users: Sequence[Ids], items: Sequence[Ids]) -> pl.DataFrame:
-    """With a column `stray`: an unknown id that is a placeholder, or that is text where ids are numbers.
+def with_invalid_ids_marked(events: pl.DataFrame, users: Sequence[Ids], items: Sequence[Ids]) -> pl.DataFrame:
+    """With a column `invalid_id`: an unknown id that is a placeholder, or that is text where ids are numbers.
 
     An item is real once a table, a log or a request to add it names it. A user also is by having two items.
     """
     has_one_item = pl.col("item_id").n_unique().over("user_id") < 2
-    events = events.with_columns(stray=pl.lit(None, pl.String))
+    events = events.with_columns(invalid_id=pl.lit(None, pl.String))
     for name, known, is_doubtful in (("user_id", users, has_one_item), ("item_id", items, pl.lit(True))):
         texts, known = events[name], [ids for ids in known if len(ids)]
         is_unknown = pl.Series(
@@ -35,6 +35,6 @@ def with_strays_marked(events: pl.DataFrame, users: Sequence[Ids], items: Sequen
         is_text = is_doubtful & whole.is_null() & are_numbers
         events = events.with_columns(
             pl.coalesce(whole.cast(pl.String), name).alias(name) if are_numbers else pl.col(name),
-            stray=pl.when((is_text | is_placeholder) & is_unknown).then(name).otherwise("stray"),
+            invalid_id=pl.when((is_text | is_placeholder) & is_unknown).then(name).otherwise("invalid_id"),
         )
     return events

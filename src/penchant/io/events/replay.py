@@ -16,6 +16,7 @@ from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.checkpoints import Position
 from penchant.data.coding import Coded
 from penchant.data.dataset import Dataset
+from penchant.data.event_columns import EventRows
 from penchant.data.events import Events
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
@@ -24,7 +25,7 @@ from penchant.data.scale import Scale
 from penchant.errors import counted, listed
 from penchant.io.events import tombstones
 from penchant.io.events.duplicates import among
-from penchant.io.events.invalid_ids import with_strays_marked
+from penchant.io.events.invalid_ids import with_invalid_ids_marked
 from penchant.io.events.item_changes import item_changes, with_more
 from penchant.runtime import extras
 from penchant.runtime.files import PathLike
@@ -49,22 +50,24 @@ def with_store(data: Dataset, store: PathLike, model: ModelState | None = None) 
     extras.require("serve")
 
     held = model and model.position
-    with closing(EventStore(store)) as journal:
-        head = journal.head()
-        position = journal.position(head)
-        entries, item_entries = _collected(journal.entries_beyond(held, head))
+    with closing(EventStore(store)) as event_store:
+        head = event_store.head()
+        position = event_store.position(head)
+        entries, item_entries = _collected(event_store.entries_beyond(held, head))
         if held and held.writers is None:  # such a model does not know when its attributes were posted
-            item_entries[:0] = _collected(journal.entries_within(held, head, ITEM_CHANGES))[1]
+            item_entries[:0] = _collected(event_store.entries_within(held, head, ITEM_CHANGES))[1]
     entries = entries.with_columns(pl.col("writer").fill_null(head.store_id))
     forgotten = tombstones.joined(
         entries.filter(kind="forget").select(pl.lit(head.store_id).alias("store_id"), "user_key", "time")
     )
     data = tombstones.without_forgotten(data, forgotten)
     if held and held.has_diverged_from(position):
-        data = _noting(data, f"The model also holds entries from another copy of the store {journal.name}.")
+        data = _noting(
+            data, f"The model also holds entries from another copy of the store {event_store.name}."
+        )
     if item_entries:
         data = _with_item_changes(data, item_entries, model)
-    data, deferred = _with_events(data, entries.filter(_EVENTS), model, journal.name)
+    data, deferred = _with_events(data, entries.filter(_EVENTS), model, event_store.name)
     if held:  # a deferred click was counted when it was first read
         entries = entries.filter(pl.col("number") > pl.col("writer").replace_strict(held.vector, default=0))
     exposures = (
@@ -124,11 +127,13 @@ def _with_events(
     if model:
         known_users.append(model.user_ids)
         known_items.append(Ids(model.items["item_id"]))
-    events = with_strays_marked(events, known_users, known_items)
-    strays, events = events.drop_nulls("stray"), events.filter(pl.col("stray").is_null())
-    if strays.height:
-        examples = listed(strays["stray"].unique(maintain_order=True).to_list(), 3)
-        data = _noting(data, f"Left out {counted(strays.height, 'stored event')} with stray ids: {examples}.")
+    events = with_invalid_ids_marked(events, known_users, known_items)
+    invalid, events = events.drop_nulls("invalid_id"), events.filter(pl.col("invalid_id").is_null())
+    if invalid.height:
+        examples = listed(invalid["invalid_id"].unique(maintain_order=True).to_list(), 3)
+        data = _noting(
+            data, f"Left out {counted(invalid.height, 'stored event')} with invalid ids: {examples}."
+        )
     events = events.filter(~_in_log(events, data.log))
     if events.height:
         if not is_rated:
@@ -137,7 +142,7 @@ def _with_events(
         data = _extended(data, events, is_rated)
     data = _noting(data, f"Added {counted(events.height, 'event')} from the store {store}.")
     provenance = replace(data.provenance, rows_read=data.provenance.rows_read + events.height)
-    return replace(data, provenance=provenance), strays.select("writer", "number")
+    return replace(data, provenance=provenance), invalid.select("writer", "number")
 
 
 def _in_log(events: pl.DataFrame, log: Events) -> NDArray[np.bool_]:
@@ -167,20 +172,14 @@ def _extended(data: Dataset, events: pl.DataFrame, is_rated: bool) -> Dataset:
         with_more(data.log.item_ids, events["item_id"]),
     )
     old = data.log.with_ids(user_ids, item_ids)
-
-    def both(before: NDArray[Any] | None, after: pl.Series) -> NDArray[Any]:
-        added = after.to_numpy()
-        return np.concatenate([np.ones(len(old), added.dtype) if before is None else before, added])
-
-    log = Events(
-        np.concatenate([old.users, user_ids.index(users)]),
-        np.concatenate([old.items, item_ids.index(items)]),
-        user_ids,
-        item_ids,
-        both(old.ratings, events["rating"]) if is_rated else None,
-        None if is_rated else both(old.weights, events["weight"].cast(pl.Float32)),
-        both(old.times, events["time"]) if old.times is not None or not len(old) else None,
+    new = EventRows(
+        user_ids.index(users),
+        item_ids.index(items),
+        ratings=events["rating"].to_numpy() if is_rated else None,
+        weights=None if is_rated else events["weight"].cast(pl.Float32).to_numpy(),
+        times=events["time"].to_numpy() if old.times is not None or not len(old) else None,
     )
+    log = old.followed_by(new)
     blanks = np.zeros(events.height, np.int32)
     in_log = {
         name: Coded(np.append(one.codes, blanks), one.labels) for name, one in data.catalogue.in_log.items()
