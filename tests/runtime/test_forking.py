@@ -54,6 +54,7 @@ REFUSED = [
     "rec.observe(log)",
     "rec.update(log)",
     "rec.update(unknown)",
+    "rec.update(data)",
     "pc.read(log)",
     "pc.write(data, folder / 'log.csv')",
     "pc.prepare(data, min_user=3)",

@@ -118,11 +118,12 @@ def test_a_full_disk_fails_the_probe_before_any_write(client, monkeypatch):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux sets the limits of another process")
 def test_a_store_that_cannot_grow_fails_the_probe_until_it_can(launch, model, store):
+    resource = pytest.importorskip("resource")
     server = launch("serve", model)
     [worker] = server.workers()
-    worker.rlimit(psutil.RLIMIT_FSIZE, (200_000, psutil.RLIM_INFINITY))
+    worker.rlimit(psutil.RLIMIT_FSIZE, (200_000, resource.RLIM_INFINITY))
     assert (post(server.client), post(server.client, 10_000)) == (200, 503)
     assert readiness(server.client) == (503, "read-only")
-    worker.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
+    worker.rlimit(psutil.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     eventually(lambda: readiness(server.client) == (200, "up"))
     assert (post(server.client, 10_000), stored(store)) == (200, 10_001)

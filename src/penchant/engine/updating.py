@@ -25,6 +25,7 @@ from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import with_exposures
 from penchant.runtime.files import PathLike
+from penchant.runtime.forking import require_polars_threads
 
 _UPDATES_REMEMBERED = 100
 
@@ -36,6 +37,9 @@ def updated(old: ModelArtifact, data: Dataset, store: PathLike | None = None) ->
             "These rows were read with a store, so the model may hold some already. Read them without "
             "it, and give store= to update."
         )
+    has_tables = data.users is not None or data.catalogue.table is not None
+    if has_tables or store is not None or old.tombstones is not None:
+        require_polars_threads()
     old, data = _without_duplicates(old, tombstones.without_forgotten(data, old.tombstones))
     times = old.item_times or AttributeTimes()
     if data.catalogue.table is not None and data.item_times:
@@ -65,6 +69,7 @@ def _without_duplicates(old: ModelArtifact, data: Dataset) -> tuple[ModelArtifac
     if log.times is None or not len(log) or not len(past.events.values):
         return old, data
     if past.times is None:
+        require_polars_threads()
         digest = content_hash(data.to_frame())
         is_held = np.full(len(log), digest in old.update_hashes)
         if not is_held[0]:
@@ -90,7 +95,9 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
     new_users = (
         Ids(data.users["user_id"]).joined(data.log.user_ids) if data.users is not None else data.log.user_ids
     )
-    users, places_of_kept = merged(old.users.filter(stays), data.users, new_users)
+    users, places_of_kept = merged(
+        old.users if stays.all() else old.users.filter(stays), data.users, new_users
+    )
     # An attribute in the new rows describes a new item; a known one keeps what the whole log said.
     items, item_places = merged(old.items, data.catalogue.table, data.log.item_ids, fill_from=data.items)
     if not len(data) and stays.all() and users.equals(old.users) and items.equals(old.items):

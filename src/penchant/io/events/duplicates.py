@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from penchant.data.durations import DAY
 from penchant.data.histories import Histories
+from penchant.runtime.forking import require_polars_threads
 
 
 def among(rows: pl.DataFrame, earlier: pl.DataFrame) -> NDArray[np.bool_]:
@@ -31,6 +32,7 @@ def already_held(
     entries = np.flatnonzero(histories.times >= times.min())
     if not len(entries):
         return np.zeros(len(users), bool)
+    require_polars_threads()
     events = histories.events
     rows = pl.DataFrame({"user": users, "item": items, "time": times, "value": values})
     earlier = pl.DataFrame(
