@@ -23,6 +23,7 @@ from penchant.engine.artifact import ModelArtifact
 from penchant.errors import PenchantError, quoted
 from penchant.models.base import Fitted, Model
 from penchant.runtime.files import PathLike
+from penchant.runtime.forking import has_polars_threads
 
 
 class _UnknownContentError(Exception):
@@ -78,11 +79,19 @@ def _subclasses(base: Any) -> Iterator[type]:
         yield from _subclasses(child)
 
 
+def _table_bytes(table: pl.DataFrame) -> NDArray[np.uint8]:
+    """The newer layout for text shares buffers, which still hold the text of rows that were removed."""
+    if has_polars_threads():
+        stream = table.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+    else:  # converting the layout would hang, so the cells are copied
+        copy = pl.DataFrame([pl.Series(column.name, column.to_list(), column.dtype) for column in table])
+        stream = copy.write_ipc_stream(None)
+    return np.frombuffer(stream.getbuffer(), np.uint8)
+
+
 def _flattened(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, pl.DataFrame):
-        # The newer layout for text shares buffers, which still hold the text of rows that were removed.
-        stream = value.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
-        value = np.frombuffer(stream.getbuffer(), np.uint8)
+        value = _table_bytes(value)
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return path
