@@ -36,11 +36,11 @@ SHAPES = {
 def synthetic_log(shape: Shape, seed: int = 0) -> pl.DataFrame:
     """Up to `shape.rows` distinct pairs with ratings and times, in order of time."""
     rng = np.random.default_rng(seed)
-    appetite = np.exp(1.1 * rng.standard_normal(shape.users))
-    appetite *= 1.2 * shape.rows / appetite.sum()  # a fifth more, since some draws repeat
-    draws = appetite.astype(int).clip(2, shape.items // 2)
-    fame = (rng.permutation(shape.items) + float(shape.head)) ** -shape.tail
-    generosity, merit = rng.normal(0, 0.4, shape.users), rng.normal(0, 0.4, shape.items)
+    activity = np.exp(1.1 * rng.standard_normal(shape.users))
+    activity *= 1.2 * shape.rows / activity.sum()  # a fifth more, since some draws repeat
+    draws = activity.astype(int).clip(2, shape.items // 2)
+    popularity = (rng.permutation(shape.items) + float(shape.head)) ** -shape.tail
+    user_bias, item_bias = rng.normal(0, 0.4, shape.users), rng.normal(0, 0.4, shape.items)
     first_share = rng.binomial(draws, 0.5)
     shares, tastes = (
         np.concatenate([first_share, draws - first_share]),
@@ -51,16 +51,16 @@ def synthetic_log(shape: Shape, seed: int = 0) -> pl.DataFrame:
     for taste in range(_TASTES):
         members = np.flatnonzero(tastes == taste)
         users = np.repeat(members % shape.users, shares[members])
-        liking = rng.standard_normal(shape.items)
-        ladder = np.cumsum(fame * np.exp(liking))
-        items = ladder.searchsorted(rng.random(len(users)) * ladder[-1])
-        opinion = rng.normal(3.2 + generosity[users] + merit[items] + 0.4 * liking[items], 0.7)
+        affinity = rng.standard_normal(shape.items)
+        cumulative = np.cumsum(popularity * np.exp(affinity))
+        items = cumulative.searchsorted(rng.random(len(users)) * cumulative[-1])
+        ratings = rng.normal(3.2 + user_bias[users] + item_bias[items] + 0.4 * affinity[items], 0.7)
         parts.append(
             pl.DataFrame(
                 {
                     "user_id": (users + 1).astype(np.int32),
                     "item_id": (items + 1).astype(np.int32),
-                    "rating": opinion.round().clip(1, 5).astype(np.float32),
+                    "rating": ratings.round().clip(1, 5).astype(np.float32),
                     "timestamp": 1_500_000_000 + rng.integers(200_000_000, size=len(users)),
                 }
             )

@@ -1,4 +1,4 @@
-"""Features, new items, new users and updates. Settings were chosen on cuts of the training parts."""
+"""Features, new items, new users and updates. Settings were chosen on cuts of the training sets."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Neighbour, linear, graph and pairwise models. Settings were chosen on cuts of the training parts."""
+"""Neighbour, linear, graph and pairwise models. Settings were chosen on cuts of the training sets."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Metrics from two tables in memory: the lists, and the test part."""
+"""Metrics from two tables in memory: the lists, and the test set."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Fitting factor models. Settings for real data were chosen on a cut of its training part."""
+"""Fitting factor models. Settings for real data were chosen on a cut of its training set."""
 
 from collections.abc import Iterator
 from pathlib import Path

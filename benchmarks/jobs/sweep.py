@@ -1,4 +1,4 @@
-"""Every model and every feature, through each door, on two awkward logs. Times are in milliseconds.
+"""Every model and every feature, through each interface, on two awkward logs. Times are in milliseconds.
 
 Both have UUIDs for ids. The large one is sparse, and three of its users have 50,000 events each. The command
 line runs in this process, so the start of Python (see the startup job) is not in its times.
@@ -96,11 +96,11 @@ def sweep() -> Iterator[Row]:
                 if obstacle(chosen, data) or chosen.operations(data.histories) > MAX_OPERATIONS:
                     yield Row(f"{size}, {name}", "penchant", quality="too large")
                     continue
-                for door, times in _doors(data, log, chosen, url):
-                    yield Row(f"{size}, {name}", f"penchant {door}", quality=times)
+                for interface, times in _interfaces(data, log, chosen, url):
+                    yield Row(f"{size}, {name}", f"penchant {interface}", quality=times)
 
 
-def _doors(
+def _interfaces(
     data: pc.Dataset, log: pl.DataFrame, chosen: pc.models.Model, url: str
 ) -> Iterator[tuple[str, str]]:
     user, giant = log["user_id"][log.height // 2], log["user_id"].mode().min()

@@ -24,7 +24,7 @@ def test_a_model_fitted_on_the_test_rows_is_pointed_out():
     assert "hold the test rows" in notes_of(pc.fit(events, "buy-again"), test)
     bought_again = train.to_frame().with_columns(pl.col("timestamp").dt.offset_by("2y"))
     assert "hold the test rows" not in notes_of(pc.fit(train, "buy-again"), bought_again)
-    assert "flatters RMSE" in notes_of(pc.fit(LOG).predict(TEST), TEST, train=LOG)
+    assert "understates RMSE" in notes_of(pc.fit(LOG).predict(TEST), TEST, train=LOG)
 
 
 @pytest.mark.parametrize("column", ["rank", "score"])

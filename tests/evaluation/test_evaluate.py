@@ -195,7 +195,7 @@ def test_errors_cover_every_test_pair(parts):
         )
     with pytest.raises(pc.PenchantError, match="no prediction for 1 test pair, such as user 101 and item 1"):
         pc.evaluate(predicted.head(-1), test)
-    assert "flatters" in " ".join(pc.evaluate(rec, parts.train).notes)
+    assert "understates RMSE" in " ".join(pc.evaluate(rec, parts.train).notes)
 
 
 def test_intervals_agree_with_scipy_and_with_the_bootstrap(parts):
@@ -250,7 +250,7 @@ def test_exports(parts, tmp_path):
 
 def test_ids_that_never_match_are_pointed_out():
     assert (
-        "No item id of the lists is in the test part: the lists have 7, and the test part has 007"
+        "No item id of the lists is in the test set: the lists have 7, and the test set has 007"
         in " ".join(pc.evaluate(ranked({1: [7]}), [(1, "007")]).notes)
     )
 
@@ -258,8 +258,8 @@ def test_ids_that_never_match_are_pointed_out():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: pc.evaluate(ranked({1: "a"}), TRAIN, metrics="novelty"), "needs the training part"),
-        (lambda: pc.evaluate(ranked({1: "a"}), TRAIN, metrics="rmse"), "needs a test part with ratings"),
+        (lambda: pc.evaluate(ranked({1: "a"}), TRAIN, metrics="novelty"), "needs the training set"),
+        (lambda: pc.evaluate(ranked({1: "a"}), TRAIN, metrics="rmse"), "needs a test set with ratings"),
         (lambda: pc.evaluate(ranked({1: "a"}), TRAIN, metrics="ndgc"), "Did you mean 'ndcg'"),
         (lambda: pc.evaluate(ranked({1: "a"}), TRAIN, k=[5, 0]), "k cannot be 0"),
         (lambda: pc.evaluate(ranked({1: "a"}), TRAIN)["ndcg@5"], "Did you mean 'ndcg@10'"),

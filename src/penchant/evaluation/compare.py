@@ -16,12 +16,12 @@ from penchant.engine.fitting import MAX_OPERATIONS, fit_model, is_suited, obstac
 from penchant.engine.recommender import Recommender
 from penchant.errors import PenchantError
 from penchant.evaluation import split
-from penchant.evaluation.dials import Turned
-from penchant.evaluation.evaluate import Cutoffs, Measures, lists_of, measure_model
+from penchant.evaluation.dials import dial_sweep
+from penchant.evaluation.evaluate import Cutoffs, MetricSelection, lists_of, measure_model
 from penchant.evaluation.metrics import definitions
-from penchant.evaluation.metrics.training import Training
-from penchant.evaluation.metrics.truth import Truth
-from penchant.evaluation.results.comparison import Comparison, Entry
+from penchant.evaluation.metrics.training import TrainingSet
+from penchant.evaluation.metrics.truth import GroundTruth
+from penchant.evaluation.results.comparison import Comparison, LeaderboardEntry
 from penchant.evaluation.results.pooling import pooled
 from penchant.evaluation.results.samples import Samples
 from penchant.evaluation.split import Split
@@ -55,15 +55,15 @@ def compare(
         data: A data set, which is split by time if it has times and otherwise at random.
         models: Models or their names, or `{label: model}`. The default is each that suits the data.
         test: What to hold out, as in `split.by_time`: 0.2 by default, or 0.1 of what remains in each fold.
-            Or the test part itself, with `data` as the training part.
+            Or the test set itself, with `data` as the training set.
         folds: With times, each fold tests the stretch before the last fold's, and trains on what came
             earlier. Without, they are random folds.
         splits: A (train, test) pair of your own, or a list of them, in place of `test` and `folds`.
         metric: What ranks the models, at the first `k`.
         liked: The lowest rating that counts as a like, in training and in testing.
     """
-    measures, repeats, seed = (
-        Measures.of(k, None),
+    selection, repeats, seed = (
+        MetricSelection.of(k, None),
         checked("repeats", repeats, Repeats),
         checked("seed", seed, Seed),
     )
@@ -72,22 +72,22 @@ def compare(
     splits = _splits(whole, test, checked("folds", folds, Annotated[int, Meta(ge=1, le=100)]), splits, seed)
     if liked is not None:
         splits = [Split(*(replace(part, liked=liked) for part in parts)) for parts in splits]
-    truths = [Truth.of(part, Training.of(train), repeats, liked, graded) for train, part in splits]
-    key = _ranking_key(metric, measures, truths)
+    truths = [GroundTruth.of(part, TrainingSet.of(train), repeats, liked, graded) for train, part in splits]
+    key = _ranking_key(metric, selection, truths)
     contenders, baselines, notes = _contenders(models, splits[0].train, repeats)
     how = splits[0].test.provenance.split or "as given"
     if len(splits) > 1:
         how = f"{len(splits)} folds: " + "; ".join(part.provenance.split or "as given" for _, part in splits)
     test_users = pl.concat([part.user_ids.cast(pl.String) for _, part in splits]).n_unique()
 
-    entries, samples = [], Samples.of(truths[0], measures.cutoffs[0])
-    accuracy = key if definitions.metric_of(key).kind == "accuracy" else f"ndcg@{measures.cutoffs[0]}"
+    entries, samples = [], Samples.of(truths[0], selection.cutoffs[0])
+    accuracy = key if definitions.metric_of(key).kind == "accuracy" else f"ndcg@{selection.cutoffs[0]}"
     leader: tuple[float, str, Recommender] | None = None
     with progress.task("Comparing", len(contenders)) as advance:
         for label, model in contenders.items():
             try:
                 runs = [
-                    _run(label, model, train, truth, measures, seed)
+                    _run(label, model, train, truth, selection, seed)
                     for (train, _), truth in zip(splits, truths, strict=True)
                 ]
             except PenchantError as error:
@@ -102,7 +102,7 @@ def compare(
             if leader is None or result[accuracy] > leader[0]:
                 leader = result[accuracy], label, recommenders[0]
             entries.append(
-                Entry(
+                LeaderboardEntry(
                     label,
                     model,
                     result,
@@ -114,12 +114,12 @@ def compare(
             )
     sizes = [(len(train), len(part)) for train, part in splits]
     assert leader is not None  # a baseline always fits
-    turned = Turned(*leader[1:], truths[0], measures.cutoffs[0])
-    return Comparison.of(entries, key, whole.summary(), sizes, samples, notes, turned)
+    sweep = dial_sweep(*leader[1:], truths[0], selection.cutoffs[0])
+    return Comparison.of(entries, key, whole.summary(), sizes, samples, notes, sweep)
 
 
 def _run(
-    label: str, model: Model, train: Dataset, truth: Truth, measures: Measures, seed: int
+    label: str, model: Model, train: Dataset, truth: GroundTruth, selection: MetricSelection, seed: int
 ) -> tuple[Any, float, float, Any, Recommender]:
     """The result, the seconds to fit and to list, the lists, and the recommender."""
     few = train.take(np.arange(len(train)) < _WARM_UP_ROWS)
@@ -133,29 +133,29 @@ def _run(
     started = time.perf_counter()
     recommender = fit_model(train, model, truth.repeats, seed)
     fitted = time.perf_counter()
-    lists = lists_of(recommender, truth, measures)
+    lists = lists_of(recommender, truth, selection)
     listed = time.perf_counter()
     if not model.predicts_ratings:
-        measures = replace(
-            measures, asked=tuple(measures.names(truth, has_lists=True, has_predictions=False))
+        selection = replace(
+            selection, asked=tuple(selection.names(truth, has_lists=True, has_predictions=False))
         )
-    result = measure_model(label, recommender, truth, measures, lists)
+    result = measure_model(label, recommender, truth, selection, lists)
     return result, fitted - started, listed - fitted, lists, recommender
 
 
-def _ranking_key(metric: str, measures: Measures, truths: Sequence[Truth]) -> str:
+def _ranking_key(metric: str, selection: MetricSelection, truths: Sequence[GroundTruth]) -> str:
     name, _, cutoff = str(metric).partition("@")
     [name] = definitions.chosen(name)
     for truth in truths:  # refuse before any fit, if this metric or the lists cannot be measured
         has_ratings = bool(truth.test.scale and truth.training and truth.training.histories.scale)
-        replace(measures, asked=("ndcg", name)).names(truth, has_lists=True, has_predictions=has_ratings)
+        replace(selection, asked=("ndcg", name)).names(truth, has_lists=True, has_predictions=has_ratings)
     if definitions.METRICS[name].kind not in ("accuracy", "error"):
         raise PenchantError(
             f"Models are ranked by a measure of accuracy, such as ndcg, recall or rmse, and not by {name}."
         )
-    if cutoff and cutoff not in map(str, measures.cutoffs):
+    if cutoff and cutoff not in map(str, selection.cutoffs):
         raise PenchantError(f"To rank by {metric}, give k={cutoff}.")
-    return name if name in ("rmse", "mae") else f"{name}@{cutoff or measures.cutoffs[0]}"
+    return name if name in ("rmse", "mae") else f"{name}@{cutoff or selection.cutoffs[0]}"
 
 
 def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> list[Split]:

@@ -1,17 +1,17 @@
-"""Notes on whatever would make a result's figures high, or low, for a dull reason."""
+"""Diagnostics: notes on data leakage and input mistakes that would distort a result."""
 
 import numpy as np
 
 from penchant.errors import counted
 from penchant.evaluation.list_tables import ListTable
-from penchant.evaluation.metrics.formulas import Listed, look_up
-from penchant.evaluation.metrics.truth import Truth
+from penchant.evaluation.metrics.formulas import ListMatrix, look_up
+from penchant.evaluation.metrics.truth import GroundTruth
 
 _NEARLY_ALL = 0.95
 
 
-def leaks(truth: Truth, of_lists: bool, of_predictions: bool) -> list[str]:
-    """Whether the training part holds test rows."""
+def leaks(truth: GroundTruth, of_lists: bool, of_predictions: bool) -> list[str]:
+    """Whether the training set holds test rows."""
     test, training = truth.test, truth.training
     if training is None or not (of_predictions or (of_lists and truth.repeats != "exclude")):
         return []
@@ -19,15 +19,15 @@ def leaks(truth: Truth, of_lists: bool, of_predictions: bool) -> list[str]:
     is_seen = training.seen.at(users, truth.item_numbers[test.log.items]) > 0
     if of_predictions and is_seen.any():
         rows = counted(int(is_seen.sum()), "test rating")
-        return [f"{rows} are of pairs that the model was fitted on, which flatters RMSE and MAE."]
+        return [f"{rows} are of pairs that the model was fitted on, which understates RMSE and MAE."]
     if test.log.times is not None and training.histories.times is not None:
         is_seen &= test.log.times <= training.histories.present
     if is_seen.mean() > _NEARLY_ALL:
-        return ["The training part seems to hold the test rows themselves, which flatters every figure."]
+        return ["The training set seems to hold the test rows themselves, which inflates every figure."]
     return []
 
 
-def about_lists(lists: ListTable, lined_up: Listed, truth: Truth) -> list[str]:
+def about_lists(lists: ListTable, lined_up: ListMatrix, truth: GroundTruth) -> list[str]:
     """For another tool's lists."""
     notes, test = [], truth.test
     if without := int(np.count_nonzero(lined_up.max(axis=1) < 0)):
@@ -44,8 +44,8 @@ def about_lists(lists: ListTable, lined_up: Listed, truth: Truth) -> list[str]:
     ):
         if len(codes) and (found < 0).all():
             notes.append(
-                f"No {noun} id of the lists is in the test part: the lists have "
-                f"{theirs[int(codes[0])]}, and the test part has {ours[0]}."
+                f"No {noun} id of the lists is in the test set: the lists have "
+                f"{theirs[int(codes[0])]}, and the test set has {ours[0]}."
             )
     if 100 <= len(lists.users) <= 1.1 * len(test):
         some = slice(None, None, len(lists.users) // 1_000 + 1)
@@ -57,7 +57,7 @@ def about_lists(lists: ListTable, lined_up: Listed, truth: Truth) -> list[str]:
             )
     if truth.training is None:
         notes.append(
-            "With no training part, the catalogue is the items of the test part "
+            "With no training set, the catalogue is the items of the test set "
             "and the lists, and repeats count."
         )
     elif truth.repeats == "exclude" and (

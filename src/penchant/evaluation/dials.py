@@ -1,16 +1,16 @@
 """`penchant.dials`: what each setting of diversity, novelty and exploration costs in accuracy, and gains."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from penchant.engine.recommender import Recommender, load
 from penchant.errors import PenchantError, quoted
-from penchant.evaluation.evaluate import Measures, lists_of, measure_model
-from penchant.evaluation.metrics.training import Training
-from penchant.evaluation.metrics.truth import Truth
+from penchant.evaluation.evaluate import MetricSelection, lists_of, measure_model
+from penchant.evaluation.metrics.training import TrainingSet
+from penchant.evaluation.metrics.truth import GroundTruth
+from penchant.evaluation.results.comparison import DialSweep
 from penchant.io.read import as_dataset
 from penchant.io.sources.open import is_path
 from penchant.ranking.ranker import Repeats
@@ -26,39 +26,30 @@ _METRICS = ("ndcg", "diversity", "coverage", "novelty")
 _MAX_USERS = 2_000
 
 
-@dataclass(frozen=True, eq=False)
-class Turned:
-    """A recommender whose dials are turned when the table is first asked for."""
+def dial_sweep(label: str, recommender: Recommender, truth: GroundTruth, k: int) -> DialSweep:
+    measure = functools.partial(_measure_settings, label, recommender, truth, k)
+    return DialSweep(label, min(len(truth), _MAX_USERS), k, measure)
 
-    label: str
-    recommender: Recommender
-    truth: Truth
-    k: int
 
-    @property
-    def users(self) -> int:
-        return min(len(self.truth), _MAX_USERS)
+def _measure_settings(label: str, recommender: Recommender, truth: GroundTruth, k: int) -> pl.DataFrame:
+    truth, selection = truth.sampled(_MAX_USERS), MetricSelection.of(k, _METRICS)
 
-    @functools.cached_property
-    def table(self) -> pl.DataFrame:
-        truth, measures = self.truth.sampled(_MAX_USERS), Measures.of(self.k, _METRICS)
+    def measured(**dial: float) -> list[float]:
+        lists = lists_of(recommender, truth, selection, seed=0, **dial)
+        result = measure_model(label, recommender, truth, selection, lists)
+        advance(1)
+        return [result[name] for name in _METRICS]
 
-        def measured(**dial: float) -> list[float]:
-            lists = lists_of(self.recommender, truth, measures, seed=0, **dial)
-            result = measure_model(self.label, self.recommender, truth, measures, lists)
-            advance(1)
-            return [result[name] for name in _METRICS]
-
-        with progress.task("Turning the dials", 1 + sum(map(len, _SETTINGS.values()))) as advance:
-            plain = measured()
-            rows = [
-                (dial, float(setting), *(measured(**{dial: setting}) if setting else plain))
-                for dial, settings in _SETTINGS.items()
-                for setting in (0, *settings)
-            ]
-        table = pl.DataFrame(rows, ["dial", "setting", *_METRICS], orient="row")
-        changes = ((pl.col(name) / pl.first(name) - 1).alias(f"{name}_change") for name in _METRICS[:3])
-        return table.with_columns(changes).fill_nan(None)
+    with progress.task("Measuring dial settings", 1 + sum(map(len, _SETTINGS.values()))) as advance:
+        plain = measured()
+        rows = [
+            (dial, float(setting), *(measured(**{dial: setting}) if setting else plain))
+            for dial, settings in _SETTINGS.items()
+            for setting in (0, *settings)
+        ]
+    table = pl.DataFrame(rows, ["dial", "setting", *_METRICS], orient="row")
+    changes = ((pl.col(name) / pl.first(name) - 1).alias(f"{name}_change") for name in _METRICS[:3])
+    return table.with_columns(changes).fill_nan(None)
 
 
 @public
@@ -72,5 +63,5 @@ def dials(recommender: Any, test: Any, k: int = 10, *, repeats: Repeats | None =
     if not isinstance(recommender, Recommender):
         raise PenchantError(f"dials takes a recommender or its file, and not {quoted(recommender)}.")
     repeats = checked("repeats", repeats, Repeats | None) or recommender.repeats
-    truth = Truth.of(as_dataset(test), Training.behind(recommender), repeats, None, False)
-    return Turned(recommender.model.name, recommender, truth, checked("k", k, Count)).table
+    truth = GroundTruth.of(as_dataset(test), TrainingSet.behind(recommender), repeats, None, False)
+    return _measure_settings(recommender.model.name, recommender, truth, checked("k", k, Count))

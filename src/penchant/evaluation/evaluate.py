@@ -1,4 +1,4 @@
-"""`penchant.evaluate`: one model, or one table of lists, against a test part."""
+"""`penchant.evaluate`: one model, or one table of lists, against a test set."""
 
 import functools
 from collections.abc import Sequence
@@ -19,11 +19,16 @@ from penchant.evaluation import diagnostics
 from penchant.evaluation.list_tables import ListTable, read_lists
 from penchant.evaluation.metrics import definitions
 from penchant.evaluation.metrics.definitions import METRICS, VARIANTS
-from penchant.evaluation.metrics.formulas import Listed
-from penchant.evaluation.metrics.scoring import MAX_CO_OCCURRENCE_LISTS, Group, Scorer, errors_per_user
-from penchant.evaluation.metrics.training import Training
-from penchant.evaluation.metrics.truth import Truth
-from penchant.evaluation.results.result import Result, Settings
+from penchant.evaluation.metrics.formulas import ListMatrix
+from penchant.evaluation.metrics.scoring import (
+    MAX_CO_OCCURRENCE_LISTS,
+    MetricScorer,
+    Segment,
+    errors_per_user,
+)
+from penchant.evaluation.metrics.training import TrainingSet
+from penchant.evaluation.metrics.truth import GroundTruth
+from penchant.evaluation.results.result import EvaluationSettings, Result
 from penchant.io.read import as_dataset
 from penchant.io.sources.layout import Hints
 from penchant.io.sources.open import is_path, open_table
@@ -35,32 +40,32 @@ _Cutoff = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 
 @dataclass(frozen=True)
-class Measures:
+class MetricSelection:
     """Which metrics to compute, and where to cut the lists."""
 
     cutoffs: tuple[int, ...]
     asked: tuple[str, ...] | None
 
     @classmethod
-    def of(cls, k: Cutoffs, metrics: str | Sequence[str] | None) -> Measures:
+    def of(cls, k: Cutoffs, metrics: str | Sequence[str] | None) -> MetricSelection:
         cutoffs = dict.fromkeys(checked("k", one, _Cutoff) for one in np.atleast_1d(np.array(k, object)))
         asked = None if metrics is None else tuple(definitions.chosen(metrics))
         if not cutoffs or asked == ():
             raise PenchantError("Give at least one k and one metric.")
         return cls(tuple(cutoffs), asked)
 
-    def names(self, truth: Truth, has_lists: bool, has_predictions: bool) -> list[str]:
+    def names(self, truth: GroundTruth, has_lists: bool, has_predictions: bool) -> list[str]:
         """The metrics that can be computed. One that was asked for and cannot be is an error."""
 
         def obstacle(name: str) -> str | None:
             if METRICS[name].kind == "error":
-                return None if has_predictions else "needs a test part with ratings, and predictions of them"
+                return None if has_predictions else "needs a test set with ratings, and predictions of them"
             if not has_lists:
                 return "needs lists, and this table holds predictions"
             if not len(truth):
                 return f"needs a relevant test item, and there is none. {_why_nothing(truth)}".rstrip(". ")
             needs_more = METRICS[name].needs_training and truth.training is None
-            return "needs the training part. Give it with --train (train= in Python)" if needs_more else None
+            return "needs the training set. Give it with --train (train= in Python)" if needs_more else None
 
         usual = [name for name in METRICS if name not in VARIANTS and not obstacle(name)]
         for name in self.asked or ([] if usual else ["ndcg"]):
@@ -69,7 +74,7 @@ class Measures:
         return list(self.asked or usual)
 
 
-def _why_nothing(truth: Truth) -> str:
+def _why_nothing(truth: GroundTruth) -> str:
     return " ".join(truth.notes) or (
         "" if truth.liked is None else f"No test rating reaches {truth.liked:g}; see liked."
     )
@@ -89,22 +94,22 @@ def evaluate(
     diversity: float = 0,
     novelty: float = 0,
 ) -> Result:
-    """Measure a recommender, or another tool's output, on a test part.
+    """Measure a recommender, or another tool's output, on a test set.
 
     Args:
         subject: A recommender or its file; or a table with a user, an item, and a `rank` or a `score`;
             or a table with a `prediction` for each test pair.
         k: Where to cut the lists, or several such places.
-        train: For a table, the training part. A recommender carries its own.
+        train: For a table, the training set. A recommender carries its own.
         metrics: Names of the metrics. The default is all that apply.
         repeats: Whether items that a user had in training count. The default is the recommender's,
             or "exclude".
-        liked: The lowest test rating that is relevant. The default is the training part's threshold.
+        liked: The lowest test rating that is relevant. The default is the training set's threshold.
         graded: Give NDCG and DCG each relevant item's rating, or the logarithm of its weight.
         diversity: For a recommender, the dial of that name in its lists.
         novelty: Likewise.
     """
-    measures, held_out = Measures.of(k, metrics), as_dataset(test)
+    selection, held_out = MetricSelection.of(k, metrics), as_dataset(test)
     repeats, liked, graded = (
         checked("repeats", repeats, Repeats | None),
         checked("liked", liked, float | None),
@@ -114,17 +119,19 @@ def evaluate(
         subject = load(subject)
     if isinstance(subject, Recommender):
         if train is not None:
-            warn("The training part that was given is not used: a model carries its own.")
-        truth = Truth.of(held_out, Training.behind(subject), repeats or subject.repeats, liked, graded)
-        served = lists_of(subject, truth, measures, diversity=diversity, novelty=novelty)
-        return measure_model(subject.model.name, subject, truth, measures, served)
+            warn("The training set that was given is not used: a model carries its own.")
+        truth = GroundTruth.of(
+            held_out, TrainingSet.behind(subject), repeats or subject.repeats, liked, graded
+        )
+        served = lists_of(subject, truth, selection, diversity=diversity, novelty=novelty)
+        return measure_model(subject.model.name, subject, truth, selection, served)
     if diversity or novelty:
         raise PenchantError(
             "diversity and novelty shape a recommender's lists, and these lists are already made."
         )
-    truth = Truth.of(
+    truth = GroundTruth.of(
         held_out,
-        None if train is None else Training.of(as_dataset(train)),
+        None if train is None else TrainingSet.of(as_dataset(train)),
         repeats or "exclude",
         liked,
         graded,
@@ -133,44 +140,52 @@ def evaluate(
     lists = read_lists(table)
     name = table.name if is_path(subject) else "lists" if lists.predictions is None else "predictions"
     if lists.predictions is not None:
-        return _measure(name, truth, measures, None, _for_each_test_pair(lists, held_out), [])
-    lined_up = truth.lined_up(lists, max(measures.cutoffs))
-    return _measure(name, truth, measures, lined_up, None, diagnostics.about_lists(lists, lined_up, truth))
+        return _measure(name, truth, selection, None, _for_each_test_pair(lists, held_out), [])
+    lined_up = truth.lined_up(lists, max(selection.cutoffs))
+    return _measure(name, truth, selection, lined_up, None, diagnostics.about_lists(lists, lined_up, truth))
 
 
-def lists_of(recommender: Recommender, truth: Truth, measures: Measures, **dials: Any) -> pl.DataFrame | None:
+def lists_of(
+    recommender: Recommender, truth: GroundTruth, selection: MetricSelection, **dials: Any
+) -> pl.DataFrame | None:
     """The lists that the recommender serves to the test users, if any metric needs them."""
-    if all(METRICS[name].kind == "error" for name in measures.asked or METRICS):
+    if all(METRICS[name].kind == "error" for name in selection.asked or METRICS):
         return None
-    return recommender.recommend(truth.user_ids.values, max(measures.cutoffs), repeats=truth.repeats, **dials)
+    return recommender.recommend(
+        truth.user_ids.values, max(selection.cutoffs), repeats=truth.repeats, **dials
+    )
 
 
 def measure_model(
-    name: str, recommender: Recommender, truth: Truth, measures: Measures, lists: pl.DataFrame | None
+    name: str,
+    recommender: Recommender,
+    truth: GroundTruth,
+    selection: MetricSelection,
+    lists: pl.DataFrame | None,
 ) -> Result:
     predictions, notes, test = None, [], truth.test
-    if test.scale and recommender.histories.scale and {"rmse", "mae"} & set(measures.asked or METRICS):
+    if test.scale and recommender.histories.scale and {"rmse", "mae"} & set(selection.asked or METRICS):
         predictions = recommender.predict(test)["prediction"].to_numpy()
         if not recommender.model.predicts_ratings:
             notes.append(
                 f"The {recommender.model.name} model only ranks, so RMSE and MAE are "
                 "those of its fallback's biases."
             )
-    lined_up = None if lists is None else truth.lined_up(ListTable.of(lists), max(measures.cutoffs))
-    return _measure(name, truth, measures, lined_up, predictions, notes)
+    lined_up = None if lists is None else truth.lined_up(ListTable.of(lists), max(selection.cutoffs))
+    return _measure(name, truth, selection, lined_up, predictions, notes)
 
 
 def _measure(
     name: str,
-    truth: Truth,
-    measures: Measures,
-    lists: Listed | None,
+    truth: GroundTruth,
+    selection: MetricSelection,
+    lists: ListMatrix | None,
     predictions: NDArray[np.floating] | None,
     notes: list[str],
 ) -> Result:
-    names = measures.names(truth, lists is not None, predictions is not None)
+    names = selection.names(truth, lists is not None, predictions is not None)
     errors = [name for name in names if METRICS[name].kind == "error"]
-    scorer = Scorer(truth, lists, measures.cutoffs) if lists is not None and names != errors else None
+    scorer = MetricScorer(truth, lists, selection.cutoffs) if lists is not None and names != errors else None
     diversity_by = None
     if "diversity" in names and truth.training is not None:
         diversity_by = listed(truth.training.categories) or "co-occurrence"
@@ -179,7 +194,7 @@ def _measure(
     users = truth.test.n_users if scorer is None else len(truth)
     return Result(
         name,
-        Settings(
+        EvaluationSettings(
             truth.test.provenance.split,
             truth.repeats,
             truth.liked,
@@ -192,7 +207,7 @@ def _measure(
         tuple(
             key
             for name in names
-            for key in ([name] if name in errors else [f"{name}@{k}" for k in measures.cutoffs])
+            for key in ([name] if name in errors else [f"{name}@{k}" for k in selection.cutoffs])
         ),
         None if scorer is None else scorer.per_user(names),
         errors_per_user(truth.test, predictions, errors) if errors and predictions is not None else None,
@@ -201,7 +216,7 @@ def _measure(
     )
 
 
-def _groups(scorer: Scorer | None) -> list[Group]:
+def _groups(scorer: MetricScorer | None) -> list[Segment]:
     return [] if scorer is None else list(scorer.groups())
 
 
@@ -209,7 +224,7 @@ def _for_each_test_pair(table: ListTable, test: Dataset) -> NDArray[np.floating]
     """The table's prediction for each test row."""
     if test.scale is None:
         raise PenchantError(
-            "This table holds predicted ratings, and the test part has no ratings. "
+            "This table holds predicted ratings, and the test set has no ratings. "
             "For lists, call its column score."
         )
     assert table.predictions is not None

@@ -1,7 +1,7 @@
-"""Ways to cut a data set into a training part and a test part.
+"""Ways to cut a data set into a training set and a test set.
 
 Every row goes whole into one part. A part holds only its own users, and only its own items besides those
-of the item table, so nothing about the test part reaches a model. A seed fixes the result, whatever the
+of the item table, so nothing about the test set reaches a model. A seed fixes the result, whatever the
 order of the rows, except that ties go by position.
 """
 
@@ -40,8 +40,8 @@ class Split(NamedTuple):
 def random(data: Any, test: float = 0.2, *, seed: int = 0, by_pair: bool = True) -> Split:
     """A random share for testing.
 
-    All events of a (user, item) pair stay on one side. With `by_pair=False` they are dealt one by one,
-    so that the test part holds repeats of training events.
+    All events of a (user, item) pair stay on one side. With `by_pair=False` they are assigned one by one,
+    so that the test set holds repeats of training events.
     """
     data, test = as_dataset(data), checked("test", test, _Share)
     return cut(data, random_rows(data, test, seed, by_pair), f"at random, {test:.0%} for testing")
@@ -49,7 +49,7 @@ def random(data: Any, test: float = 0.2, *, seed: int = 0, by_pair: bool = True)
 
 @public
 def k_fold(data: Any, k: int = 5, *, seed: int = 0, by_pair: bool = True) -> list[Split]:
-    """`k` random splits whose test parts together hold each row once."""
+    """`k` random splits whose test sets together hold each row once."""
     data, k = as_dataset(data), checked("k", k, Annotated[int, Meta(ge=2, le=100)])
     fold = _shuffled_pairs(data, seed, by_pair)[0] % k
     return [cut(data, fold == number, f"at random, fold {number + 1} of {k}") for number in range(k)]
@@ -69,7 +69,7 @@ def by_time(data: Any, test: float | str | date | timedelta = 0.2) -> Split:
 
 @public
 def rolling(data: Any, k: int = 3, test: float | str | date | timedelta = 0.1) -> list[Split]:
-    """`k` splits by time, the latest first. Each splits the training part of the one before."""
+    """`k` splits by time, the latest first. Each splits the training set of the one before."""
     if k != 1 and _is_date(test):
         raise PenchantError("A date gives one split. For several, give a share, or a length such as 30d.")
     splits = [by_time(data, test)]
@@ -208,7 +208,7 @@ def _start_of_test(times: NDArray[np.int64], test: Any) -> int:
     if _is_length(test):
         first, last = time_range(times)
         start = last - nanoseconds(test, "test") + 1
-        return start if start > first else int(times.min())  # outliers alone are nothing to train on
+        return start if start > first else int(times.min())  # the training set needs more than outliers
     if _is_date(test):
         try:
             return int(parse_times(pl.Series("test", [test]), np.ones(1, bool), lambda _: "").nanoseconds[0])

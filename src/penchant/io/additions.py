@@ -1,4 +1,4 @@
-"""Reading further rows so that they mean what a model's earlier rows meant."""
+"""Reading an update's rows with the options that the model's earlier rows were read with."""
 
 import warnings
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ def require_read_alike(data: Dataset, earlier: ReadOptions) -> None:
     """Refuse rows that were read without an option that gave the model's rows their meaning."""
     used = data.provenance.options
     lacking = [name for name in differences(earlier, used) if getattr(used, name) is None]
-    if earlier.time is False and "time" in lacking:  # such a model passes over times
+    if earlier.time is False and "time" in lacking:  # such a model ignores times
         lacking.remove("time")
     if lacking and len(data):
         raise PenchantError(

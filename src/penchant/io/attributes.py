@@ -55,7 +55,7 @@ def _named(columns: list[pl.Series]) -> list[pl.Series]:
 
 
 def tidied(coded: Coded, name: str, table: Table) -> Coded:
-    """With its labels typed, and those that differed only in spacing made one."""
+    """With its labels typed, and those that differed only in spacing merged."""
     labels = typed(coded.only_used().alias(name), table)
     ranks = labels.rank("dense").fill_null(0).to_numpy().astype(np.int32)
     label_of_rank = np.full(ranks.max(initial=0) + 1, -1)

@@ -1,4 +1,4 @@
-"""Turning behaviour into weights: a rule for what counts as a like, and a weight for each event type."""
+"""Event weights: a rule for what counts as a like, and a weight for each event type."""
 
 import functools
 import re
@@ -54,7 +54,7 @@ class EventWeights:
         )
 
     def weights(self, table: Table, rows: NDArray[np.bool_]) -> tuple[NDArray[np.float32], list[str]]:
-        """A weight for each row, NaN for a blank event type; and notes. Only the marked `rows` are judged."""
+        """A weight for each row, NaN for a blank event type; and notes. Only marked `rows` are checked."""
 
         @functools.cache
         def cells(name: str) -> Coded:

@@ -214,7 +214,7 @@ def _passed_over(table: Table) -> list[str]:
 
 
 def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset:
-    """The log alone. Its account holds the options that it was read with."""
+    """The log alone. Its provenance holds the options that it was read with."""
     remembered = replace(earlier, **given.given())
     options = replace(remembered, **column_options(table, earlier, given))
     columns, used = find_columns(table, options)

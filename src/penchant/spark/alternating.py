@@ -14,7 +14,7 @@ from penchant.kernels.jit import Matrix
 from penchant.models.factor_fit import require_finite
 from penchant.models.factors.alternating import Terms, align_axes, random_factors
 from penchant.runtime import parallel, progress
-from penchant.spark.objectives import Explicit, Implicit, ItemProblem, pulls
+from penchant.spark.objectives import ExplicitObjective, ImplicitObjective, ItemProblem, pulls
 from penchant.spark.partitions import use_own_cores
 
 _ITEM_STEPS = 2
@@ -33,7 +33,7 @@ def summed(rdd: RDD[Any], work: Callable[[Any], Sums]) -> Sums:
 
 def item_vectors(
     rows: RDD[tuple[SparseRows, SparseRows]],
-    objective: Implicit | Explicit,
+    objective: ImplicitObjective | ExplicitObjective,
     counts: NDArray[np.int64],
     iterations: int,
     seed: int,
@@ -52,7 +52,7 @@ def item_vectors(
 
 def _move(
     rows: RDD[tuple[SparseRows, SparseRows]],
-    objective: Implicit | Explicit,
+    objective: ImplicitObjective | ExplicitObjective,
     items: Matrix,
     sizes: NDArray[np.float64],
     counts: NDArray[np.int64],

@@ -35,9 +35,9 @@ from penchant.runtime.files import PathLike
 from penchant.runtime.options import Count, Seed, checked
 from penchant.scoring.dense import Vectors
 from penchant.spark import alternating
-from penchant.spark.objectives import Explicit, Implicit, rows_of
-from penchant.spark.partitions import Block, Survey, blocks_of, use_own_cores
-from penchant.spark.reading import Source
+from penchant.spark.objectives import ExplicitObjective, ImplicitObjective, rows_of
+from penchant.spark.partitions import LogStatistics, UserBlock, blocks_of, use_own_cores
+from penchant.spark.reading import SparkSource
 
 _MAX_ITEM_CELLS = 500_000_000
 _TABLES = ("items", "table_encoding", "item_features")
@@ -55,7 +55,7 @@ READING = (
 
 
 def fit(
-    log: DataFrame | Source,
+    log: DataFrame | SparkSource,
     model: ModelLike = "ials",
     *,
     repeats: Repeats = "exclude",
@@ -70,7 +70,7 @@ def fit(
         reading: Those options of `penchant.read` that name columns, say what cells mean, or give `items`.
     """
     chosen, repeats, seed = as_model(model), checked("repeats", repeats, Repeats), checked("seed", seed, Seed)
-    if not isinstance(log, DataFrame | Source):
+    if not isinstance(log, DataFrame | SparkSource):
         raise PenchantError(f"spark.fit takes a Spark DataFrame, and not {quoted(log)}.")
     if (
         not isinstance(chosen, ImplicitALS | MatrixFactorization)
@@ -82,25 +82,25 @@ def fit(
         raise no_such("option", name, ("repeats", "seed", "partitions", *READING), owner="spark.fit")
     tables = {name: reading.pop(name, None) for name in _TABLES}
     described = None if tables["items"] is None else read(None, item=reading.get("item"), **tables)
-    source = log if isinstance(log, Source) else Source.of(log)
+    source = log if isinstance(log, SparkSource) else SparkSource.of(log)
     partitions = checked("partitions", partitions, Count | None)
-    raw, survey, options = blocks_of(source, partitions, ReadOptions.of(reading))
-    if chosen.needs_ratings and survey.scale is None:
+    raw, statistics, options = blocks_of(source, partitions, ReadOptions.of(reading))
+    if chosen.needs_ratings and statistics.scale is None:
         raise PenchantError("mf needs ratings, and the data has none. Name their column, or fit ials.")
     if described is not None:
-        survey = replace(survey, item_ids=survey.item_ids.joined(described.log.item_ids))
-    if len(survey.item_ids) * chosen.factors > _MAX_ITEM_CELLS:
+        statistics = replace(statistics, item_ids=statistics.item_ids.joined(described.log.item_ids))
+    if len(statistics.item_ids) * chosen.factors > _MAX_ITEM_CELLS:
         raise PenchantError(
             f"Spark passes the item vectors whole, so items × factors may be up to {_MAX_ITEM_CELLS:,}. "
-            f"There are {len(survey.item_ids):,} items: use fewer factors, or drop rare items."
+            f"There are {len(statistics.item_ids):,} items: use fewer factors, or drop rare items."
         )
-    shared = raw.context.broadcast(survey)
+    shared = raw.context.broadcast(statistics)
     blocks = raw.map(lambda block: block.within(shared.value))
-    fitted, fallback, counts = _fitted(blocks, survey, chosen, seed)
+    fitted, fallback, counts = _fitted(blocks, statistics, chosen, seed)
 
-    nobody = Histories(SparseRows.empty(0, len(counts)), survey.scale)
-    users = pl.DataFrame(schema={"user_id": pl.String if survey.has_text_users else pl.Int64})
-    items = aligned(None if described is None else described.items, survey.item_ids, "item_id")
+    nobody = Histories(SparseRows.empty(0, len(counts)), statistics.scale)
+    users = pl.DataFrame(schema={"user_id": pl.String if statistics.has_text_users else pl.Int64})
+    items = aligned(None if described is None else described.items, statistics.item_ids, "item_id")
     kinds = {} if described is None else described.kinds("item")
     if described is not None:
         options = replace(
@@ -108,21 +108,21 @@ def fit(
         )
     learnt = (kinds, None, None, options, counts == 0)
     artifact = ModelArtifact(Ranker(chosen, fitted, fallback, nobody), users, items, repeats, seed, *learnt)
-    return Factors(blocks, artifact, survey, source.rows.sparkSession)
+    return Factors(blocks, artifact, statistics, source.rows.sparkSession)
 
 
 def _fitted(
-    blocks: RDD[Block], survey: Survey, model: ImplicitALS | MatrixFactorization, seed: int
+    blocks: RDD[UserBlock], statistics: LogStatistics, model: ImplicitALS | MatrixFactorization, seed: int
 ) -> tuple[FactorFit, Fallback, np.ndarray]:
     """With no users. Also how many users each item learnt from."""
-    sample = survey.as_histories()
+    sample = statistics.as_histories()
     event_weighting = model.event_weighting(sample) if isinstance(model, ImplicitALS) else None
     trend = EventWeighting.of(sample, "binary", "auto")
 
-    def both_ways(block: Block) -> tuple[SparseRows, SparseRows]:
+    def both_ways(block: UserBlock) -> tuple[SparseRows, SparseRows]:
         return (by_user := rows_of(block.histories, event_weighting)), by_user.transposed()
 
-    def measure(block: Block) -> alternating.Sums:
+    def measure(block: UserBlock) -> alternating.Sums:
         part = rows_of(block.histories, event_weighting)
         sums = part.values.sum(dtype=float), np.einsum("i,i", part.values, part.values, dtype=float)
         lengths = np.count_nonzero(part.row_counts), [part.row_counts.max()]
@@ -130,23 +130,23 @@ def _fitted(
 
     counts, likes, total, squares, users, longest = alternating.summed(blocks, measure)
     size = Size.of_counts(int(users), int(max(longest)), counts, float(total))
-    objective: Implicit | Explicit
+    objective: ImplicitObjective | ExplicitObjective
     if isinstance(model, MatrixFactorization):
         mean = size.mean if model.biases else 0.0
         unit = max(float(squares) / size.entries - mean**2, 0) ** 0.5 or 1.0
-        objective, iterations = Explicit(model, mean, unit, size), model.passes
+        objective, iterations = ExplicitObjective(model, mean, unit, size), model.passes
     else:
         assert event_weighting is not None
-        objective, iterations = Implicit(model, event_weighting, size), model.iterations
+        objective, iterations = ImplicitObjective(model, event_weighting, size), model.iterations
     rows = blocks.map(both_ways).persist(StorageLevel.MEMORY_AND_DISK)
     try:
         items, sizes = alternating.item_vectors(rows, objective, counts, iterations, seed)
     finally:
         rows.unpersist()
-    popular = PopularFit(Vectors.of(offsets=likes / survey.n_users), 0.0, 0.0)
+    popular = PopularFit(Vectors.of(offsets=likes / statistics.n_users), 0.0, 0.0)
     return (
         objective.without_users(items, sizes, counts > 0),
-        Fallback(popular, survey.times is not None, None),
+        Fallback(popular, statistics.times is not None, None),
         counts,
     )
 
@@ -159,7 +159,7 @@ def _with_users(artifact: ModelArtifact, user_ids: pl.Series, histories: Histori
     return replace(artifact, ranker=ranker, users=user_ids.to_frame("user_id"))
 
 
-def _own_recommender(artifact: ModelArtifact, block: Block) -> Recommender:
+def _own_recommender(artifact: ModelArtifact, block: UserBlock) -> Recommender:
     use_own_cores()
     ids = block.user_ids.values.cast(artifact.users["user_id"].dtype)
     order = ids.arg_sort().to_numpy().astype(np.int32)
@@ -188,9 +188,9 @@ def as_arrow(frame: pl.DataFrame) -> pa.Table:
 class Factors:
     """A fitted model whose item vectors are on the driver, and whose users stay in their partitions."""
 
-    _blocks: RDD[Block]
+    _blocks: RDD[UserBlock]
     _artifact: ModelArtifact
-    _survey: Survey
+    _survey: LogStatistics
     _session: Any
 
     def __repr__(self) -> str:
@@ -204,10 +204,10 @@ class Factors:
         times = None if self._survey.times is None else self._survey.times[:1]
         event = EventRows(one, one, weights=self._survey.values[-1:], times=times)
         histories = Histories.build(event, (1, n_items), self._survey.scale)
-        trial = _own_recommender(artifact, Block(Ids(pl.Series([0])), self._survey.item_ids, histories))
+        trial = _own_recommender(artifact, UserBlock(Ids(pl.Series([0])), self._survey.item_ids, histories))
         schema, shared = as_arrow(next(ask(trial))).schema, self._blocks.context.broadcast(artifact)
 
-        def pack(block: Block) -> Iterator[tuple[bytes]]:
+        def pack(block: UserBlock) -> Iterator[tuple[bytes]]:
             for frame in ask(_own_recommender(shared.value, block)):
                 yield (frame.write_ipc_stream(None).getvalue(),)
 
@@ -236,9 +236,9 @@ class Factors:
 
     def to_recommender(self) -> Recommender:
         """An ordinary recommender. It holds every history, so this alone brings them to the driver."""
-        survey, fitted = self._survey, self._artifact.ranker.fitted
+        statistics, fitted = self._survey, self._artifact.ranker.fitted
         assert isinstance(fitted, FactorFit)
-        needed = 48 * survey.n_events + 12 * survey.n_users * fitted.items.width
+        needed = 48 * statistics.n_events + 12 * statistics.n_users * fitted.items.width
         if needed > (free := memory.available_bytes()):
             raise PenchantError(
                 f"A model file needs about {byte_size(needed)} of memory, and {byte_size(free)} is free. "
@@ -252,7 +252,7 @@ class Factors:
         order = ids.arg_sort().to_numpy().astype(np.int32)
         events = functools.reduce(SparseRows.above, [part.events for part in parts])
         del blocks, parts, by_part
-        histories = Histories(events, survey.scale, **columns).take(order)
+        histories = Histories(events, statistics.scale, **columns).take(order)
         artifact = _with_users(self._artifact, ids[order], histories)
         return Recommender(
             replace(artifact, ranker=replace(artifact.ranker, fallback=Fallback.fit(histories)))

@@ -59,7 +59,7 @@ def recommend(
         mine = _loaded(name)
         for batch in batches:
             ids = pl.Series(batch[0])
-            with collected_warnings():  # the driver's trial gave the same ones
+            with collected_warnings():  # the driver's dry run gave the same ones
                 frames = list(
                     mine.recommend_batches(mine.users["user_id"][ids] if is_everyone else ids, k, **options)
                 )

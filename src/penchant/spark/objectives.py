@@ -1,6 +1,6 @@
 """The two kinds of ALS, as what a partition does with item vectors.
 
-Users are solved from nothing each time, so they depend on the latest item vectors alone: a partition that
+Users are solved from scratch each time, so they depend on the latest item vectors alone: a partition that
 is lost costs one step to make again, however many iterations have run. On ratings, the last column of a
 vector is its bias.
 """
@@ -34,7 +34,7 @@ class ItemProblem:
     users: Matrix
 
 
-class Implicit:
+class ImplicitObjective:
     """Every pair counts, so the users' Gram matrix is part of each item's system."""
 
     counts_all_pairs = True
@@ -60,7 +60,7 @@ class Implicit:
         return ImplicitFit(Vectors.of(items[:0]), vectors, sizes, self._evidence, self._users, self._items)
 
 
-class Explicit:
+class ExplicitObjective:
     counts_all_pairs = False
     overshoot = 1.0
     terms = solvers.RATING_TERMS

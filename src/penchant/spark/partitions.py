@@ -23,7 +23,7 @@ from penchant.errors import NoRowsError, PenchantError, collected_warnings
 from penchant.io.event_weights import EventWeights
 from penchant.io.read import find_columns, layout_of, read
 from penchant.io.sources.table import Table
-from penchant.spark.reading import Source
+from penchant.spark.reading import SparkSource
 
 _ROWS_PER_PARTITION = 20_000_000
 _ROW = "__penchant_row"
@@ -40,26 +40,26 @@ def column(name: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class UserBlock:
     user_ids: Ids
     item_ids: Ids
     histories: Histories
     detected: Detected = field(default_factory=Detected)
 
-    def within(self, survey: Survey) -> Block:
+    def within(self, statistics: LogStatistics) -> UserBlock:
         """With the whole log's items and scale."""
-        places, events = survey.item_ids.index(self.item_ids.values), self.histories.events
+        places, events = statistics.item_ids.index(self.item_ids.values), self.histories.events
         if (np.diff(places) > 0).all():
-            events = replace(events, columns=places[events.columns], n_columns=len(survey.item_ids))
-            histories = replace(self.histories, events=events, scale=survey.scale)
+            events = replace(events, columns=places[events.columns], n_columns=len(statistics.item_ids))
+            histories = replace(self.histories, events=events, scale=statistics.scale)
         else:  # ids that are all numbers here are text elsewhere, and sort in another order
             rows = replace(self.histories.rows(), items=places[events.columns])
-            histories = Histories.build(rows, (len(events), len(survey.item_ids)), survey.scale)
-        return Block(self.user_ids, survey.item_ids, histories)
+            histories = Histories.build(rows, (len(events), len(statistics.item_ids)), statistics.scale)
+        return UserBlock(self.user_ids, statistics.item_ids, histories)
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class LogStatistics:
     """The items, and a sample of the values and the times that holds their extremes."""
 
     item_ids: Ids
@@ -74,7 +74,7 @@ class Survey:
     detected: Detected
 
     @classmethod
-    def of(cls, block: Block) -> Survey:
+    def of(cls, block: UserBlock) -> LogStatistics:
         histories = block.histories
         values = histories.events.values if histories.scale else histories.likes.values
         times = None if histories.times is None else sorted_sample(histories.times)
@@ -91,10 +91,10 @@ class Survey:
             block.detected,
         )
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: LogStatistics) -> LogStatistics:
         if (self.times is None) != (other.times is None) or (self.scale is None) != (other.scale is None):
             raise PenchantError("The time or rating column is blank for whole groups of users. Leave it out.")
-        return Survey(
+        return LogStatistics(
             self.item_ids.joined(other.item_ids),
             self.n_users + other.n_users,
             self.n_events + other.n_events,
@@ -109,7 +109,7 @@ class Survey:
         )
 
     def as_histories(self) -> Histories:
-        """Made-up histories, from which a model's settings come out as they would from the whole log."""
+        """Synthetic histories that give the same default settings as the whole log."""
         count = max(len(self.values), 0 if self.times is None else len(self.times))
         events = SparseRows.identity(count).with_values(np.resize(self.values, count))
         return Histories(
@@ -130,10 +130,10 @@ def _agreed(one: Detected, other: Detected) -> Detected:
     return replace(one, year=max(filter(None, (one.year, other.year)), default=None))
 
 
-def _block(frame: Table, options: Mapping[str, Any]) -> Block:
+def _block(frame: Table, options: Mapping[str, Any]) -> UserBlock:
     try:
         data = read(frame, **options)
-        return Block(
+        return UserBlock(
             data.log.user_ids, data.log.item_ids, data.histories, data.provenance.options.detected["log"]
         )
     except NoRowsError:
@@ -147,8 +147,8 @@ def _block(frame: Table, options: Mapping[str, Any]) -> Block:
 
 
 def blocks_of(
-    source: Source, partitions: int | None, given: ReadOptions
-) -> tuple[RDD[Block], Survey, ReadOptions]:
+    source: SparkSource, partitions: int | None, given: ReadOptions
+) -> tuple[RDD[UserBlock], LogStatistics, ReadOptions]:
     """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
     if EventWeights.of(given) and given.rating is None:
         given = replace(given, rating=False)
@@ -163,7 +163,7 @@ def blocks_of(
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         use_own_cores()
-        block: Block | str
+        block: UserBlock | str
         if not (rows := list(batches)):
             return
         try:
@@ -195,7 +195,9 @@ def blocks_of(
     blocks = wanted.mapInArrow(pack, "block binary").rdd.map(lambda row: pickle.loads(row[0]))
     blocks.persist(StorageLevel.MEMORY_AND_DISK)
 
-    def add(total: Survey | str | None, part: Survey | str | None) -> Survey | str | None:
+    def add(
+        total: LogStatistics | str | None, part: LogStatistics | str | None
+    ) -> LogStatistics | str | None:
         if total is None or part is None or isinstance(total, str) or isinstance(part, str):
             return part if total is None or isinstance(part, str) else total
         try:
@@ -203,16 +205,18 @@ def blocks_of(
         except PenchantError as error:
             return str(error)
 
-    survey = blocks.map(lambda block: block if isinstance(block, str) else Survey.of(block)).treeAggregate(
-        None, add, add
-    )
-    if isinstance(survey, Survey) and not len(survey.values):
-        survey = "No row counts as a like. Check the weights, and any rule."
-    if not isinstance(survey, Survey):
+    statistics = blocks.map(
+        lambda block: block if isinstance(block, str) else LogStatistics.of(block)
+    ).treeAggregate(None, add, add)
+    if isinstance(statistics, LogStatistics) and not len(statistics.values):
+        statistics = "No row counts as a like. Check the weights, and any rule."
+    if not isinstance(statistics, LogStatistics):
         blocks.unpersist()
-        raise PenchantError(survey or f"The DataFrame has no usable rows. Check the columns {found}.")
-    scale = survey.scale and Scale.of(survey.values, reading.get("liked"), survey.total / survey.n_events)
-    detected = replace(
-        layout_of(source.table, survey.detected), decimal=survey.detected.decimal, roles=found | event
+        raise PenchantError(statistics or f"The DataFrame has no usable rows. Check the columns {found}.")
+    scale = statistics.scale and Scale.of(
+        statistics.values, reading.get("liked"), statistics.total / statistics.n_events
     )
-    return blocks, replace(survey, scale=scale), replace(given, detected={"log": detected})
+    detected = replace(
+        layout_of(source.table, statistics.detected), decimal=statistics.detected.decimal, roles=found | event
+    )
+    return blocks, replace(statistics, scale=scale), replace(given, detected={"log": detected})

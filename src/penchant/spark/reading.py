@@ -29,18 +29,20 @@ _STRICT_CSV = {
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SparkSource:
     rows: DataFrame
     table: Table
     """Its columns and layout, by which roles are found and cells are read."""
 
     @classmethod
-    def of(cls, rows: DataFrame, separator: str | None = None, partitions: tuple[str, ...] = ()) -> Source:
+    def of(
+        cls, rows: DataFrame, separator: str | None = None, partitions: tuple[str, ...] = ()
+    ) -> SparkSource:
         empty = pl.LazyFrame(schema=dict.fromkeys(rows.columns, pl.String))
         return cls(rows, Table("The DataFrame", empty, separator=separator, partition_columns=partitions))
 
 
-def open_source(session: SparkSession, name: str, hints: Hints) -> Source:
+def open_source(session: SparkSession, name: str, hints: Hints) -> SparkSource:
     """`name` is a URL, or a full path that the executors share."""
     session.conf.set("spark.sql.sources.partitionColumnTypeInference.enabled", "false")  # 007 is not 7
     if "://" in name:
@@ -57,7 +59,7 @@ def open_source(session: SparkSession, name: str, hints: Hints) -> Source:
         roots = [folders.table_root(Path(file.name).parent) for file in files]
         reader = reader.option("basePath", os.path.commonpath(roots))
     patterns = (re.sub(r"[][{}*?]", r"\\\g<0>", file.name) for file in files)
-    return Source(reader.parquet(*patterns), table)
+    return SparkSource(reader.parquet(*patterns), table)
 
 
 def _magic(file: File) -> bytes:
@@ -67,7 +69,7 @@ def _magic(file: File) -> bytes:
         return opened.read(4)
 
 
-def _by_own_reader(session: SparkSession, files: list[File], hints: Hints) -> Source:
+def _by_own_reader(session: SparkSession, files: list[File], hints: Hints) -> SparkSource:
     """A task for each file. Spark's parser could not split one either, since a cell may hold a line break."""
     first = open_files(files[0].name, files[:1], hints)
     name, columns = (
@@ -87,12 +89,12 @@ def _by_own_reader(session: SparkSession, files: list[File], hints: Hints) -> So
                 yield from frame.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(schema).to_batches()
 
     fields = [types.StructField(column, types.StringType()) for column in columns]
-    return Source(
+    return SparkSource(
         session.range(len(files), numPartitions=len(files)).mapInArrow(rows, types.StructType(fields)), first
     )
 
 
-def _from_url(session: SparkSession, url: str) -> Source:
+def _from_url(session: SparkSession, url: str) -> SparkSource:
     """Only Spark can reach these files, so its parser reads them, and refuses what is not plain."""
     scheme, _, path = url.partition("://")
     fixed = folders.fixed_part(PurePosixPath(path))
@@ -116,4 +118,4 @@ def _from_url(session: SparkSession, url: str) -> Source:
     else:
         rows = reader.option("mergeSchema", "true").parquet(url)
     keys = {key for file in rows.inputFiles()[:1] for key in re.findall(r"/([^/=]+)=", file)}
-    return Source.of(rows, separator, tuple(column for column in rows.columns if column in keys))
+    return SparkSource.of(rows, separator, tuple(column for column in rows.columns if column in keys))

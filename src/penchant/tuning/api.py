@@ -18,10 +18,10 @@ from penchant.runtime import extras
 from penchant.runtime.options import Seed, checked, public
 from penchant.tuning.budget import Budget, default_budget, now
 from penchant.tuning.recipes import Recipe, RecipeLike
-lazy from penchant.tuning.automl import Choice
+lazy from penchant.tuning.automl import ModelSelection
 lazy from penchant.tuning.validation import Target
 
-Way = Literal["time", "random"]
+HoldoutMethod = Literal["time", "random"]
 
 
 @public
@@ -32,7 +32,7 @@ def fit(
     budget: float | None = None,
     trials: int | None = None,
     metric: str | None = None,
-    validation: Way | Dataset | None = None,
+    validation: HoldoutMethod | Dataset | None = None,
     recipe: RecipeLike | Recipe | None = None,
     repeats: Repeats | None = None,
     seed: int | None = None,
@@ -84,8 +84,10 @@ def fit(
         return recommender.with_index("ann", recall or 0.95) if is_ann else recommender
 
     if model is None and start is None:
-        choice = _choice(data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed)
-        return finished(replace(choice, only_factors=is_ann).of_all())
+        selection = _model_selection(
+            data, budget, trials, metric or "ndcg", validation, repeats or "exclude", seed
+        )
+        return finished(replace(selection, only_factors=is_ann).of_all())
     searching = {"budget": budget, "trials": trials, "metric": metric, "validation": validation}
     if spare := [name for name, value in searching.items() if value is not None]:
         raise PenchantError(
@@ -110,7 +112,7 @@ def tune(
     budget: float | None = None,
     trials: int | None = None,
     metric: str | None = None,
-    validation: Way | Dataset | None = None,
+    validation: HoldoutMethod | Dataset | None = None,
     repeats: Repeats | None = None,
     seed: int = 0,
 ) -> Recommender:
@@ -123,21 +125,26 @@ def tune(
     if isinstance(chosen, Blend):
         raise PenchantError("tune takes one model. For a blend with learnt weights, call fit with no model.")
     metric = metric or ("rmse" if chosen.needs_ratings and chosen.predicts_ratings else "ndcg")
-    choice = _choice(data, budget, trials, metric, validation, repeats or chosen.usual_repeats, seed)
-    require_fit(chosen, choice.data)
-    if choice.target.is_error and not chosen.predicts_ratings:
+    selection = _model_selection(
+        data, budget, trials, metric, validation, repeats or chosen.usual_repeats, seed
+    )
+    require_fit(chosen, selection.data)
+    if selection.target.is_error and not chosen.predicts_ratings:
         raise PenchantError(f"The {chosen.name} model predicts no ratings. Aim at a metric such as ndcg@20.")
-    return choice.of_one(chosen)
+    return selection.of_one(chosen)
 
 
-def _choice(
-    data: Any, budget: Any, trials: Any, metric: str, way: Any, repeats: Repeats, seed: int
-) -> Choice:
-
+def _model_selection(
+    data: Any, budget: Any, trials: Any, metric: str, holdout: Any, repeats: Repeats, seed: int
+) -> ModelSelection:
     budget = checked("budget", budget, Annotated[float, Meta(gt=0)] | None)
     trials, target = checked("trials", trials, Annotated[int, Meta(ge=0)] | None), Target.of(metric)
-    way = way if isinstance(way, Dataset) else checked("validation", way, Way | None)
+    holdout = (
+        holdout if isinstance(holdout, Dataset) else checked("validation", holdout, HoldoutMethod | None)
+    )
     dataset = as_dataset(data)
     seconds = budget or (default_budget(len(dataset)) if trials is None else math.inf)
-    most = math.inf if trials is None else trials
-    return Choice(dataset, target, way, repeats, checked("seed", seed, Seed), Budget(seconds, now()), most)
+    max_trials = math.inf if trials is None else trials
+    return ModelSelection(
+        dataset, target, holdout, repeats, checked("seed", seed, Seed), Budget(seconds, now()), max_trials
+    )

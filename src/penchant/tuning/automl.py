@@ -1,4 +1,4 @@
-"""The whole procedure: hold back, search, blend, rerank, and fit the choice to all the data."""
+"""Automatic model selection: split, search, blend, rerank, and fit the choice to all the data."""
 
 import math
 import sys
@@ -20,9 +20,9 @@ from penchant.runtime.forking import require_polars_threads
 from penchant.runtime.terminal import Terminal
 from penchant.tuning import blending, reranking, validation, verdict
 from penchant.tuning.budget import Budget, now
-from penchant.tuning.search import Family, Search, refit_seconds
+from penchant.tuning.search import HyperparameterSearch, Study, refit_seconds
 from penchant.tuning.trials import Trial
-from penchant.tuning.validation import Part, Target, Users, Validation
+from penchant.tuning.validation import Target, Users, Validation, ValidationBatch
 
 _RATER_SHARE = 0.3
 _MAX_MEMBERS = 6
@@ -32,18 +32,18 @@ _LEEWAY = 0.05  # of the budget
 
 
 @dataclass(eq=False)
-class Choice:
+class ModelSelection:
     data: Dataset
     target: Target
-    way: str | Dataset | None
+    holdout: str | Dataset | None
     repeats: Repeats
     seed: int
-    clock: Budget
-    most_trials: float
+    time_budget: Budget
+    max_trials: float
     only_factors: bool = False
     """Whether the result must be one that approximate search can index."""
     _tried: list[tuple[Trial, Target]] = field(default_factory=list)
-    _said: list[str] = field(default_factory=list)
+    _sentences: list[str] = field(default_factory=list)
     _stopped: bool = False
 
     def __post_init__(self) -> None:
@@ -52,28 +52,30 @@ class Choice:
     def of_all(self) -> Recommender:
         """Of every model that suits the data."""
         if self.target.is_error:
-            return self._fitted(self._rater(self._families(rating=True), self.clock, tunes=True))
-        rater, clock = None, self.clock
+            return self._fitted(self._rater(self._studies(rating=True), self.time_budget, tunes=True))
+        rater, time_budget = None, self.time_budget
         if self.data.scale is not None:
             held = validation.for_ratings(self.data, None, Target.of("rmse"), self.seed)
-            best = held and self._best(self._families(rating=True), held, clock.share(_RATER_SHARE), False)
+            best = held and self._best(
+                self._studies(rating=True), held, time_budget.share(_RATER_SHARE), False
+            )
             del held
             rater = best.model if best else as_model("mf")
-            clock = replace(clock, seconds=clock.seconds - (refit_seconds(best) if best else 0))
-        families = self._families(rating=False)
+            time_budget = replace(
+                time_budget, seconds=time_budget.seconds - (refit_seconds(best) if best else 0)
+            )
+        studies = self._studies(rating=False)
         if self.only_factors:
-            families = [
-                family for family in families if family.base.starts_warm and not family.base.uses_features
-            ]
-        chosen = self._ranking(families, clock, blends=True)
-        if chosen is None and not self._said:
+            studies = [study for study in studies if study.base.starts_warm and not study.base.uses_features]
+        chosen = self._ranking(studies, time_budget, blends=True)
+        if chosen is None and not self._sentences:
             return self._fitted(rater or as_model("ials" if len(self.data) else "content"))
         if chosen is None:
             chosen = as_model("ials")
-            self._said.append("There are too few users to compare lists on, so those come from ials.")
+            self._sentences.append("There are too few users to compare lists on, so those come from ials.")
         if rater is None:
             return self._fitted(chosen)
-        self._said.reverse()  # the lists come first
+        self._sentences.reverse()  # the lists come first
         return self._fitted(
             replace(chosen, rater=rater) if isinstance(chosen, Blend) else Blend([chosen], rater=rater)
         )
@@ -82,60 +84,67 @@ class Choice:
         """Of one model's settings. Its options that are not the defaults stay as they are."""
         usual = type(model)()
         fixed = frozenset(name for name in model.declared() if getattr(model, name) != getattr(usual, name))
-        family = Family(model, [model], fixed)
+        study = Study(model, [model], fixed)
         if self.target.is_error:
-            return self._fitted(self._rater([family], self.clock, tunes=True))
-        return self._fitted(self._ranking([family], self.clock, blends=False) or model)
+            return self._fitted(self._rater([study], self.time_budget, tunes=True))
+        return self._fitted(self._ranking([study], self.time_budget, blends=False) or model)
 
-    def _families(self, rating: bool) -> list[Family]:
+    def _studies(self, rating: bool) -> list[Study]:
         models = [kind() for kind in REGISTRY.values()]
-        turns = {model: model.rating_search_priority if rating else model.search_priority for model in models}
-        families = [
-            Family(model, [model])
-            for model in sorted(models, key=lambda model: turns[model] or 0)
-            if turns[model] is not None and is_suited(model, self.data, self.repeats)
+        priorities = {
+            model: model.rating_search_priority if rating else model.search_priority for model in models
+        }
+        studies = [
+            Study(model, [model])
+            for model in sorted(models, key=lambda model: priorities[model] or 0)
+            if priorities[model] is not None and is_suited(model, self.data, self.repeats)
         ]
         if self.data.log.times is not None:
-            for family in families:
-                if isinstance(family.base, RankingModel | Popular):
-                    family.waiting.append(replace(family.base, half_life="auto"))
-        return families
+            for study in studies:
+                if isinstance(study.base, RankingModel | Popular):
+                    study.waiting.append(replace(study.base, half_life="auto"))
+        return studies
 
-    def _rater(self, families: list[Family], clock: Budget, tunes: bool) -> Model:
+    def _rater(self, studies: list[Study], time_budget: Budget, tunes: bool) -> Model:
         if self.data.scale is None:
             raise PenchantError(f"{self.target.name} needs ratings, and the data has none. Aim at ndcg@20.")
-        held = validation.for_ratings(self.data, self.way, self.target, self.seed)
-        best = held and self._best(families, held, clock, tunes)
-        return best.model if best else families[min(1, len(families) - 1)].base
+        held = validation.for_ratings(self.data, self.holdout, self.target, self.seed)
+        best = held and self._best(studies, held, time_budget, tunes)
+        return best.model if best else studies[min(1, len(studies) - 1)].base
 
-    def _ranking(self, families: list[Family], clock: Budget, blends: bool) -> Model | None:
-        users = int(np.clip(80 * clock.seconds, 2_000, 12_000)) if clock.is_limited else 5_000
-        held = validation.for_lists(self.data, self.way, self.target, self.repeats, self.seed, users)
-        best = held and self._best(families, held, clock, True, held if blends else None)
+    def _ranking(self, studies: list[Study], time_budget: Budget, blends: bool) -> Model | None:
+        users = int(np.clip(80 * time_budget.seconds, 2_000, 12_000)) if time_budget.is_limited else 5_000
+        held = validation.for_lists(self.data, self.holdout, self.target, self.repeats, self.seed, users)
+        best = held and self._best(studies, held, time_budget, True, held if blends else None)
         return best.model if best else None
 
     def _best(
         self,
-        families: Sequence[Family],
-        held: Validation[Part],
-        clock: Budget,
+        studies: Sequence[Study],
+        held: Validation[ValidationBatch],
+        time_budget: Budget,
         tunes: bool,
         blending_on: Validation[Users] | None = None,
     ) -> Trial | None:
-        search, blends = Search(families, held, clock, self.seed, _blending_seconds(clock, blending_on)), []
-        total = clock.seconds if clock.is_limited else len(families) + self.most_trials * tunes
-        with _watched(), progress.task("Searching", math.ceil(max(total, 1))) as advance:
+        search, blends = (
+            HyperparameterSearch(
+                studies, held, time_budget, self.seed, _blending_seconds(time_budget, blending_on)
+            ),
+            [],
+        )
+        total = time_budget.seconds if time_budget.is_limited else len(studies) + self.max_trials * tunes
+        with _with_display(), progress.task("Searching", math.ceil(max(total, 1))) as advance:
             shown = 0
 
             def report() -> None:
                 nonlocal shown
-                done = int(clock.spent()) if clock.is_limited else len(search.trials)
+                done = int(time_budget.spent()) if time_budget.is_limited else len(search.trials)
                 advance(done - shown)
                 shown = done
                 progress.board(verdict.standings(search))
 
             try:
-                search.run(0 if self._stopped else self.most_trials, tunes, report)
+                search.run(0 if self._stopped else self.max_trials, tunes, report)
                 if blending_on is not None and not self._stopped:
                     blends = self._blends(search, blending_on)
             except KeyboardInterrupt:
@@ -152,20 +161,20 @@ class Choice:
             return None
         for line in verdict.standings(search, blends):
             progress.note(line)
-        yardstick = search.trials[0] if len(families) > 1 and not families[0].base.starts_warm else None
-        self._said.append(verdict.verdict(best, search, yardstick))
+        baseline = search.trials[0] if len(studies) > 1 and not studies[0].base.starts_warm else None
+        self._sentences.append(verdict.verdict(best, search, baseline))
         if search.left_out:
-            self._said[-1] += f" Left out: {listed(search.left_out)}."
+            self._sentences[-1] += f" Left out: {listed(search.left_out)}."
         for trial in search.leaders():
             trial.rankers = {}
         return best
 
-    def _blends(self, search: Search, held: Validation[Users]) -> list[Trial]:
+    def _blends(self, search: HyperparameterSearch, held: Validation[Users]) -> list[Trial]:
         """Of as many leaders as there is time to blend and fit again. Popularity answers for new users."""
-        leaders, spare = search.leaders(), search.clock.left()
+        leaders, spare = search.leaders(), search.time_budget.left()
         members: list[Trial] = []
         for place, trial in enumerate(leaders):
-            cost = refit_seconds(trial) + 2 * trial.judging_seconds
+            cost = refit_seconds(trial) + 2 * trial.scoring_seconds
             if not place or (cost < spare and (len(members) < _MAX_MEMBERS or trial.model.name == "popular")):
                 members.append(trial)
                 spare -= cost
@@ -176,38 +185,42 @@ class Choice:
             mixed, blend = blending.blended(members, held)
         blends = [replace(blend, seconds=now() - started)] if blend else []
         used = [member for member, (weight, _) in zip(members, mixed.mix, strict=True) if weight]
-        spare = search.clock.left() - sum(map(refit_seconds, used)) + _LEEWAY * search.clock.seconds
+        spare = (
+            search.time_budget.left() - sum(map(refit_seconds, used)) + _LEEWAY * search.time_budget.seconds
+        )
         if not self.only_factors and reranking.expected_seconds(held) < spare:
             blends.append(reranking.reranked(mixed, held))
         return blends
 
     def _fitted(self, model: Model) -> Recommender:
-        if not self._said:
-            self._said.append(f"There is too little data to compare models on, so this is {model.label()}.")
+        if not self._sentences:
+            self._sentences.append(
+                f"There is too little data to compare models on, so this is {model.label()}."
+            )
         histories = self.data.histories
         if self.repeats == "exclude" and histories.scale is None and len(self.data):
             share = 1 - len(histories.matrix().values) / len(histories.events.values)
             if share > _MANY_REPEATS:
-                self._said.append(
+                self._sentences.append(
                     f"{share:.0%} of the events repeat an earlier one. If lists may hold what a user "
                     "already had, fit with --repeats allow (repeats= in Python)."
                 )
-        with _watched() as is_own_display:
-            for line in self._said * is_own_display:
+        with _with_display() as is_own_display:
+            for line in self._sentences * is_own_display:
                 progress.note(line)
         artifact = Prepared.for_model(self.data, model, self.seed).artifact(model, self.repeats)
         board = verdict.leaderboard(self._tried) if self._tried else None
-        return Recommender(replace(artifact, leaderboard=board, verdict="\n".join(self._said)))
+        return Recommender(replace(artifact, leaderboard=board, verdict="\n".join(self._sentences)))
 
 
-def _blending_seconds(clock: Budget, held: Validation[Users] | None) -> float | None:
+def _blending_seconds(time_budget: Budget, held: Validation[Users] | None) -> float | None:
     """A share of the budget for the weights, and at most another for the trees."""
-    share = _BLENDING_SHARE * clock.seconds
+    share = _BLENDING_SHARE * time_budget.seconds
     return None if held is None else share + min(reranking.expected_seconds(held), share)
 
 
 @contextmanager
-def _watched() -> Iterator[bool]:
+def _with_display() -> Iterator[bool]:
     """A program on a terminal sees the leaderboard too. Yields whether this display is the only one."""
     with ExitStack() as stack:
         if is_own := not progress.is_watched() and sys.stderr is not None and sys.stderr.isatty():

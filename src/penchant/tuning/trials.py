@@ -1,4 +1,4 @@
-"""One setting of one model, fitted and judged."""
+"""One setting of one model, fitted and scored on the validation set."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +14,9 @@ from penchant.models.base import Model
 from penchant.ranking.ranker import Ranker
 from penchant.runtime import progress
 from penchant.tuning import budget
-from penchant.tuning.validation import Part, Validation
+from penchant.tuning.validation import Validation, ValidationBatch
 
-_HOPELESS = -2.0  # standard errors behind the leader
+_PRUNING_THRESHOLD = -2.0  # standard errors behind the leader
 
 
 def lead(merits: PerUser, others: PerUser) -> float:
@@ -31,18 +31,18 @@ class Trial:
     status: str = "done"
     merits: PerUser = field(default_factory=lambda: np.zeros(0))
     merit: float | None = None
-    """The mean over all of the validation part. For a dropped trial, an estimate of that."""
+    """The mean over all of the validation set. For a dropped trial, an estimate of that."""
     seconds: float = 0.0
     fit_seconds: float = 0.0
-    """What one fit would take with no help from other trials."""
-    judging_seconds: float = 0.0
+    """What one fit would take without caches or a warm start."""
+    scoring_seconds: float = 0.0
     rankers: dict[Prepared, Ranker] = field(default_factory=dict)
 
     @classmethod
-    def run(cls, model: Model, validation: Validation[Part], leader: Trial | None) -> Trial:
+    def run(cls, model: Model, validation: Validation[ValidationBatch], leader: Trial | None) -> Trial:
         """`leader` is the best trial of the same model so far."""
         with cls(model).running() as trial:
-            trial._judge(validation, leader)
+            trial._score(validation, leader)
         return trial
 
     @contextmanager
@@ -53,14 +53,19 @@ class Trial:
             yield self
         except progress.OutOfTimeError:
             self.status = "out of time"
-        except Exception as error:  # whatever one model does, the others still deserve their turn
+        except Exception as error:  # one model's failure must not end the search
             self.status = f"failed: {error if isinstance(error, PenchantError) else repr(error)}"
             progress.note(f"Skipped {self.model.label()}, which {self.status}")
         self.seconds = budget.now() - started
 
-    def _judge(self, validation: Validation[Part], leader: Trial | None) -> None:
+    def _score(self, validation: Validation[ValidationBatch], leader: Trial | None) -> None:
         for part in validation.parts:
-            if leader and leader.merit and len(self.merits) and lead(self.merits, leader.merits) < _HOPELESS:
+            if (
+                leader
+                and leader.merit
+                and len(self.merits)
+                and lead(self.merits, leader.merits) < _PRUNING_THRESHOLD
+            ):
                 behind = (self.merits - leader.merits[: len(self.merits)]).mean()
                 self.status, self.merit = "dropped early", leader.merit + float(behind)
                 return
@@ -68,7 +73,7 @@ class Trial:
                 self._fit(part.prepared, leader)
             started = budget.now()
             self.merits = np.append(self.merits, part.merits(self.rankers[part.prepared]))
-            self.judging_seconds += budget.now() - started
+            self.scoring_seconds += budget.now() - started
         self.merit = float(self.merits.mean())
 
     def _fit(self, prepared: Prepared, leader: Trial | None) -> None:

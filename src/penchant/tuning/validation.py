@@ -1,4 +1,4 @@
-"""The part of the data that a search holds back, and how a fitted model does on it."""
+"""A search's validation set, and a fitted model's score on it."""
 
 import contextlib
 import functools
@@ -17,22 +17,22 @@ from penchant.engine.fitting import Prepared, has_features
 from penchant.errors import PenchantError
 from penchant.evaluation import split
 from penchant.evaluation.metrics import definitions
-from penchant.evaluation.metrics.formulas import Judged, PerUser
-from penchant.evaluation.metrics.training import Training
-from penchant.evaluation.metrics.truth import Truth
+from penchant.evaluation.metrics.formulas import PerUser, RelevanceJudgments
+from penchant.evaluation.metrics.training import TrainingSet
+from penchant.evaluation.metrics.truth import GroundTruth
 from penchant.evaluation.split import Split
 from penchant.models.base import Queries
 from penchant.ranking.lists import Lists
 from penchant.ranking.ranker import Ranker, Repeats
 from penchant.runtime.options import Count, checked
 
-FEWEST_UNITS = 100
+MIN_UNITS = 100
 """With fewer users, or ratings, to judge by, a search would choose by chance."""
 
 _ENOUGH_USERS = 2_000
 _MAX_FOLDS = 3
 _MAX_RATINGS = 500_000
-_FIRST_LOOK = 0.25
+_FIRST_BATCH_SHARE = 0.25
 
 
 class Target(NamedTuple):
@@ -65,8 +65,8 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Part(ABC):
-    """Some held-back users, or ratings, with the training data that answers for them."""
+class ValidationBatch(ABC):
+    """Some validation users or ratings, with their training data."""
 
     prepared: Prepared
     target: Target
@@ -80,7 +80,7 @@ class Part(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Users(Part):
+class Users(ValidationBatch):
     rows: NDArray[np.int32]
     relevant: SparseRows
     repeats: Repeats
@@ -101,7 +101,7 @@ class Users(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class Ratings(Part):
+class RatingBatch(ValidationBatch):
     users: NDArray[np.int32]
     items: NDArray[np.int32]
     ratings: NDArray[np.float32]
@@ -115,7 +115,7 @@ class Ratings(Part):
 
 
 def judged(lists: Lists, relevant: SparseRows, target: Target) -> PerUser:
-    return getattr(Judged.of(lists.padded(), relevant), target.name)(target.k)
+    return getattr(RelevanceJudgments.of(lists.padded(), relevant), target.name)(target.k)
 
 
 Cut = Literal["period", "rows", "rows and items"]
@@ -123,9 +123,9 @@ Cut = Literal["period", "rows", "rows and items"]
 
 
 @dataclass(frozen=True, eq=False)
-class Validation[P: Part]:
+class Validation[P: ValidationBatch]:
     parts: Sequence[P]
-    """In the order in which a trial meets them. It may be dropped after any."""
+    """In the order in which a trial is scored on them. It may be dropped after any."""
     how: str
     cut: Cut = "period"
 
@@ -148,35 +148,35 @@ class Validation[P: Part]:
 
 
 def for_lists(
-    data: Dataset, way: str | Dataset | None, target: Target, repeats: Repeats, seed: int, most_users: int
+    data: Dataset, holdout: str | Dataset | None, target: Target, repeats: Repeats, seed: int, max_users: int
 ) -> Validation[Users] | None:
     """None if the data is too small to judge by."""
-    if isinstance(way, Dataset):
-        return _of_folds([_fold(Split(data, way), repeats, seed)], "as given", target, most_users)
-    if way == "time" or (way is None and _is_used_in_time(data)):
+    if isinstance(holdout, Dataset):
+        return _of_folds([_fold(Split(data, holdout), repeats, seed)], "as given", target, max_users)
+    if holdout == "time" or (holdout is None and _is_used_in_time(data)):
         split.times_of(data)
         folds = _latest_periods(data, repeats, seed)
         returning = sum(np.count_nonzero(truth.training_rows >= 0) for _, truth in folds)
-        if way or returning >= FEWEST_UNITS:
+        if holdout or returning >= MIN_UNITS:
             how = "the latest tenth of the log" + f", in {len(folds)} rolling folds" * (len(folds) > 1)
-            return _of_folds(folds, how, target, most_users)
+            return _of_folds(folds, how, target, max_users)
     folds, how, new = [], "", _new_share(data)
     with contextlib.suppress(PenchantError):  # too few rows to cut
-        while _wants_more(folds) and (not folds or len(folds[0][1]) >= FEWEST_UNITS):
+        while _wants_more(folds) and (not folds or len(folds[0][1]) >= MIN_UNITS):
             parts, how = _at_random(data, new, repeats, seed + len(folds))
             folds.append(_fold(parts, repeats, seed))
-    held = _of_folds(folds, how + f", {len(folds)} times over" * (len(folds) > 1), target, most_users)
+    held = _of_folds(folds, how + f", {len(folds)} times over" * (len(folds) > 1), target, max_users)
     return held and replace(held, cut="rows and items" if new else "rows")
 
 
 def for_ratings(
-    data: Dataset, way: str | Dataset | None, target: Target, seed: int
-) -> Validation[Ratings] | None:
-    if isinstance(way, Dataset):
-        train, held, how = data, way, "as given"
-    elif len(data) < 10 * FEWEST_UNITS:
+    data: Dataset, holdout: str | Dataset | None, target: Target, seed: int
+) -> Validation[RatingBatch] | None:
+    if isinstance(holdout, Dataset):
+        train, held, how = data, holdout, "as given"
+    elif len(data) < 10 * MIN_UNITS:
         return None
-    elif way == "time":
+    elif holdout == "time":
         (train, held), how = split.by_time(data, 0.1), "the latest tenth of the log"
     else:
         (train, held), how = split.random(data, 0.1, seed=seed), "a random tenth of the ratings"
@@ -185,27 +185,27 @@ def for_ratings(
     prepared, some = Prepared.for_search(train, seed), slice(None, None, len(held) // _MAX_RATINGS + 1)
     users = prepared.data.log.user_ids.index(held.user_ids)[held.log.users[some]]
     items = prepared.data.log.item_ids.index(held.item_ids)[held.log.items[some]]
-    return Validation([Ratings(prepared, target, users, items, held.log.ratings[some])], how)
+    return Validation([RatingBatch(prepared, target, users, items, held.log.ratings[some])], how)
 
 
 def _is_used_in_time(data: Dataset) -> bool:
-    """The training part of a split that ignored time will be judged in that way too."""
+    """The training set of a split that ignored time will be judged in that way too."""
     return data.log.times is not None and data.provenance.split.startswith(
         ("by time", "each user's last")
     ) == bool(data.provenance.split)
 
 
-def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, Truth]:
+def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, GroundTruth]:
     prepared = Prepared.for_search(parts.train, seed)
-    return prepared, Truth.of(parts.test, Training.of(prepared.data), repeats, None, False)
+    return prepared, GroundTruth.of(parts.test, TrainingSet.of(prepared.data), repeats, None, False)
 
 
-def _wants_more(folds: list[tuple[Prepared, Truth]]) -> bool:
+def _wants_more(folds: list[tuple[Prepared, GroundTruth]]) -> bool:
     return len(folds) < _MAX_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
 
 
-def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Prepared, Truth]]:
-    folds: list[tuple[Prepared, Truth]] = []
+def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Prepared, GroundTruth]]:
+    folds: list[tuple[Prepared, GroundTruth]] = []
     while _wants_more(folds):
         try:
             parts = split.by_time(data, 0.1)
@@ -236,12 +236,14 @@ def _at_random(data: Dataset, new: float, repeats: Repeats, seed: int) -> tuple[
 
 
 def _of_folds(
-    folds: list[tuple[Prepared, Truth]], how: str, target: Target, most_users: int
+    folds: list[tuple[Prepared, GroundTruth]], how: str, target: Target, max_users: int
 ) -> Validation[Users] | None:
     parts = []
     for prepared, truth in folds:
-        chosen = np.random.default_rng(0).permutation(len(truth))[:most_users].astype(np.int32)
-        first = int(len(chosen) * _FIRST_LOOK) if len(folds) == 1 and len(chosen) >= _ENOUGH_USERS else 0
+        chosen = np.random.default_rng(0).permutation(len(truth))[:max_users].astype(np.int32)
+        first = (
+            int(len(chosen) * _FIRST_BATCH_SHARE) if len(folds) == 1 and len(chosen) >= _ENOUGH_USERS else 0
+        )
         parts += [
             Users(
                 prepared,
@@ -254,4 +256,4 @@ def _of_folds(
             for some in (chosen[:first], chosen[first:])
             if len(some)
         ]
-    return Validation(parts, how) if sum(map(len, parts)) >= FEWEST_UNITS else None
+    return Validation(parts, how) if sum(map(len, parts)) >= MIN_UNITS else None

@@ -1,4 +1,4 @@
-"""What a search shows while it runs, and says when it ends."""
+"""A search's progress table, leaderboard and final summary."""
 
 from collections.abc import Sequence
 
@@ -8,15 +8,15 @@ import polars as pl
 from penchant.errors import counted
 from penchant.evaluation.metrics import intervals
 from penchant.evaluation.metrics.definitions import label_of
-from penchant.tuning.search import Search
+from penchant.tuning.search import HyperparameterSearch
 from penchant.tuning.trials import Trial
 from penchant.tuning.validation import Target
 
 
-def standings(search: Search, more: Sequence[Trial] = ()) -> list[str]:
+def standings(search: HyperparameterSearch, more: Sequence[Trial] = ()) -> list[str]:
     """Each model's best so far, as lines of text."""
     target = search.validation.target
-    counts = {family.best: len(family.trials) for family in search.families}
+    counts = {study.best: len(study.trials) for study in search.studies}
     rows = sorted([*more, *search.leaders()], key=lambda trial: -(trial.merit or 0))
     return [f"  {label_of(target.key):>10}  trials  model"] + [
         f"  {target.shown(trial.merit or 0):10.4f}  {counts.get(trial, ''):>6}  {trial.model.label()}"
@@ -41,7 +41,7 @@ def leaderboard(trials: Sequence[tuple[Trial, Target]]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def verdict(chosen: Trial, search: Search, yardstick: Trial | None) -> str:
+def verdict(chosen: Trial, search: HyperparameterSearch, baseline: Trial | None) -> str:
     validation, target = search.validation, search.validation.target
     score, unit = target.shown(chosen.merit or 0), "rating" if target.is_error else "user"
     text = (
@@ -49,12 +49,12 @@ def verdict(chosen: Trial, search: Search, yardstick: Trial | None) -> str:
         f"{counted(len(search.trials), 'trial')}. Its {label_of(target.key)} is {score:.4f} on "
         f"{counted(int(validation.units.max()) + 1, unit)} held back ({validation.how})"
     )
-    if yardstick is None or yardstick is chosen or yardstick.status != "done":
+    if baseline is None or baseline is chosen or baseline.status != "done":
         return f"{text}."
-    other = target.shown(yardstick.merit or 0)
+    other = target.shown(baseline.merit or 0)
     if target.is_error:
-        return f"{text}, against {other:.4f} for {yardstick.model.label()}."
-    gains = chosen.merits - yardstick.merits
+        return f"{text}, against {other:.4f} for {baseline.model.label()}."
+    gains = chosen.merits - baseline.merits
     by_user = np.bincount(validation.units, gains - gains.mean())
     gain = intervals.around(float(gains.mean()), by_user * len(by_user) / len(gains))
     times = f"{score / other:.2f} times" if other else "against"

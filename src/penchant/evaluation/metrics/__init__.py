@@ -11,7 +11,7 @@ import numpy as np
 from penchant.data.sparse import SparseRows, starts_of
 from penchant.errors import PenchantError
 from penchant.evaluation.metrics import formulas
-from penchant.evaluation.metrics.formulas import Judged, Listed
+from penchant.evaluation.metrics.formulas import ListMatrix, RelevanceJudgments
 from penchant.runtime.options import Count, checked, public
 
 __all__ = [
@@ -34,9 +34,9 @@ class _Batch:
         rows = [self.indices(items) for items in lists]
         width = max(map(len, rows), default=0)
         self.k: int = max(width, 1) if k is None else checked("k", k, Count)
-        self.listed: Listed = np.array([row + [-1] * (width - len(row)) for row in rows], np.int32).reshape(
-            len(rows), width
-        )
+        self.listed: ListMatrix = np.array(
+            [row + [-1] * (width - len(row)) for row in rows], np.int32
+        ).reshape(len(rows), width)
 
     def indices(self, items: Items) -> list[int]:
         if isinstance(items, str) or not isinstance(items, Iterable):
@@ -48,7 +48,7 @@ class _Batch:
         values = np.array([value for row in rows for value in row.values()], np.float32)
         return SparseRows(starts_of(np.array([len(row) for row in rows], int)), columns, values, n_columns)
 
-    def judged(self, relevant: Iterable[Relevant], graded: bool = False) -> Judged:
+    def judged(self, relevant: Iterable[Relevant], graded: bool = False) -> RelevanceJudgments:
         rows = [
             dict(zip(self.indices(row), _numbers(row.values()), strict=True))
             if isinstance(row, Mapping)
@@ -60,7 +60,7 @@ class _Batch:
         matrix = self.sparse(rows, len(self.index_of))
         if graded and matrix.values.max(initial=0) > _HIGHEST_GRADE:
             raise PenchantError(f"A grade is above {_HIGHEST_GRADE:,}. Take the logarithm of counts first.")
-        return Judged.of(self.listed, matrix.where(matrix.values > 0))
+        return RelevanceJudgments.of(self.listed, matrix.where(matrix.values > 0))
 
     def counts(self, by_item: Mapping[Any, int]) -> Any:
         by_text = {str(item): count for item, count in by_item.items()}

@@ -14,14 +14,16 @@ from penchant.data.sparse import SparseRows, starts_of
 from penchant.kernels.lookup import overlap_with_earlier, take_once
 from penchant.runtime import parallel
 
-Listed = NDArray[np.int32]
+ListMatrix = NDArray[np.int32]
 PerUser = NDArray[np.float64]
 """One value for each list; NaN where the metric is not defined for it."""
 
 _LISTS_PER_CHUNK = 8_192
 
 
-def look_up(listed: Listed, matrix: SparseRows, rows: NDArray[np.int32] | None = None) -> NDArray[np.float32]:
+def look_up(
+    listed: ListMatrix, matrix: SparseRows, rows: NDArray[np.int32] | None = None
+) -> NDArray[np.float32]:
     """Each place's value in its user's row of `matrix`. An item listed twice is found only once."""
     found = np.zeros(listed.shape, np.float32)
     rows = np.arange(len(listed), dtype=np.int32) if rows is None else rows
@@ -59,15 +61,15 @@ def _ratio(top: NDArray[np.number], bottom: NDArray[np.number], otherwise: float
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
-    """Lists beside what was relevant to their users. A grade above 0 is relevant."""
+class RelevanceJudgments:
+    """Lists with the relevance of their items. A grade above 0 is relevant."""
 
     relevant: SparseRows
     grades: NDArray[np.float32]
     """The grade at each place."""
 
     @classmethod
-    def of(cls, listed: Listed, relevant: SparseRows) -> Judged:
+    def of(cls, listed: ListMatrix, relevant: SparseRows) -> RelevanceJudgments:
         return cls(relevant, look_up(listed, relevant))
 
     @functools.cached_property
@@ -134,14 +136,14 @@ class Judged:
 
 
 def mean_over_places(
-    listed: Listed, k: int, values: NDArray[np.number] | NDArray[np.bool_], otherwise: float = np.nan
+    listed: ListMatrix, k: int, values: NDArray[np.number] | NDArray[np.bool_], otherwise: float = np.nan
 ) -> PerUser:
     """The mean of `values`, which has a value for each place, over each list's first `k` items."""
     filled = listed[:, :k] >= 0
     return _ratio((values[:, :k] * filled).sum(axis=1, dtype=np.float64), filled.sum(axis=1), otherwise)
 
 
-def serendipity(listed: Listed, k: int, judged: Judged, popular: Listed) -> PerUser:
+def serendipity(listed: ListMatrix, k: int, judged: RelevanceJudgments, popular: ListMatrix) -> PerUser:
     obvious = popular[:, :k]
     offered = SparseRows(
         np.arange(len(obvious) + 1) * obvious.shape[1],
@@ -153,20 +155,20 @@ def serendipity(listed: Listed, k: int, judged: Judged, popular: Listed) -> PerU
     return mean_over_places(listed, k, (judged.grades[:, :k] > 0) & surprising, otherwise=0.0)
 
 
-def uniqueness(listed: Listed, k: int) -> PerUser:
+def uniqueness(listed: ListMatrix, k: int) -> PerUser:
     ordered = np.sort(listed[:, :k], axis=1)
     return mean_over_places(ordered, k, np.diff(ordered, axis=1, prepend=-1) != 0)
 
 
-def popularity(listed: Listed, k: int, item_users: NDArray[np.int64]) -> PerUser:
+def popularity(listed: ListMatrix, k: int, item_users: NDArray[np.int64]) -> PerUser:
     return mean_over_places(listed, k, item_users[listed[:, :k]])
 
 
-def novelty(listed: Listed, k: int, item_users: NDArray[np.int64], n_users: int) -> PerUser:
+def novelty(listed: ListMatrix, k: int, item_users: NDArray[np.int64], n_users: int) -> PerUser:
     return mean_over_places(listed, k, np.log2(max(n_users, 1) / np.maximum(item_users, 1))[listed[:, :k]])
 
 
-def diversity(listed: Listed, k: int, vectors: SparseRows) -> PerUser:
+def diversity(listed: ListMatrix, k: int, vectors: SparseRows) -> PerUser:
     """1 less the mean cosine of a list's pairs, for a row of `vectors` of length 1 or 0 for each item."""
     cut = np.ascontiguousarray(listed[:, :k])
     overlaps = np.zeros(cut.shape)
@@ -182,7 +184,7 @@ def diversity(listed: Listed, k: int, vectors: SparseRows) -> PerUser:
     return np.maximum(1 - _ratio(overlaps.sum(axis=1), lengths * (lengths - 1) / 2, np.nan), 0)
 
 
-def exposure(listed: Listed, k: int, catalogue_size: int) -> NDArray[np.int64]:
+def exposure(listed: ListMatrix, k: int, catalogue_size: int) -> NDArray[np.int64]:
     """How often each item of the catalogue is listed. Later indices are items outside it."""
     return np.bincount(listed[:, :k].reshape(-1) + 1, minlength=catalogue_size + 1)[1 : catalogue_size + 1]
 

@@ -1,4 +1,4 @@
-"""From lists lined up against the truth to every metric and cut-off, for all users and for groups."""
+"""Computing every metric and cut-off from lists and ground truth, overall and by segment."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from penchant.data.dataset import Dataset
 from penchant.evaluation.metrics import formulas
 from penchant.evaluation.metrics.definitions import METRICS
-from penchant.evaluation.metrics.formulas import Judged, Listed, PerUser
-from penchant.evaluation.metrics.truth import Truth
+from penchant.evaluation.metrics.formulas import ListMatrix, PerUser, RelevanceJudgments
+from penchant.evaluation.metrics.truth import GroundTruth
 
 # Comparing items by their users costs as much as those users are many, for every list.
 MAX_CO_OCCURRENCE_LISTS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    """Some users, or some of each user's relevant items, scored apart."""
+class Segment:
+    """Some users, or some of each user's relevant items, scored separately."""
 
     name: str
     per_user: pl.DataFrame
@@ -28,14 +28,14 @@ class Group:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
-    truth: Truth
-    listed: Listed
+class MetricScorer:
+    truth: GroundTruth
+    listed: ListMatrix
     cutoffs: Sequence[int]
 
     @functools.cached_property
-    def judged(self) -> Judged:
-        return Judged.of(self.listed, self.truth.relevant)
+    def judged(self) -> RelevanceJudgments:
+        return RelevanceJudgments.of(self.listed, self.truth.relevant)
 
     def per_user(self, names: Sequence[str]) -> pl.DataFrame:
         """`user_id`, the number of `relevant` items, and a column for each metric and cut-off."""
@@ -45,7 +45,7 @@ class Scorer:
         return self._frame(self.judged, formula_of)
 
     def overall(self, names: Sequence[str]) -> dict[str, float]:
-        """The metrics of all lists together. With no training part, the catalogue is every item met."""
+        """The metrics of all lists together. With no training set, the catalogue is every item seen."""
         size = self.truth.catalogue_size or max(self.truth.relevant.n_columns, int(self.listed.max()) + 1)
         return {
             f"{name}@{k}": getattr(formulas, name)(formulas.exposure(self.listed, k, size))
@@ -54,7 +54,7 @@ class Scorer:
             for k in self.cutoffs
         }
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[Segment]:
         truth, training, relevant = self.truth, self.truth.training, self.truth.relevant
         if training is None:
             return
@@ -66,12 +66,14 @@ class Scorer:
             ("light users", (sizes > 0) & (sizes <= median)),
             ("heavy users", sizes > median),
         ):
-            yield Group(name, everyone.filter(members))
+            yield Segment(name, everyone.filter(members))
 
-        def part(name: str, is_relevant: NDArray[np.bool_], is_listed: NDArray[np.bool_]) -> Group:
-            per_user = self._accuracy(Judged(relevant.where(is_relevant), self.judged.grades * is_listed))
+        def part(name: str, is_relevant: NDArray[np.bool_], is_listed: NDArray[np.bool_]) -> Segment:
+            per_user = self._accuracy(
+                RelevanceJudgments(relevant.where(is_relevant), self.judged.grades * is_listed)
+            )
             filled = self.listed >= 0
-            return Group(
+            return Segment(
                 name,
                 per_user.filter(pl.col("relevant") > 0),
                 float(is_listed[filled].mean()) if filled.any() else None,
@@ -88,10 +90,12 @@ class Scorer:
             yield part("repeats", truth.is_repeat, again)
             yield part("discoveries", ~truth.is_repeat, ~again)
 
-    def _accuracy(self, judged: Judged) -> pl.DataFrame:
+    def _accuracy(self, judged: RelevanceJudgments) -> pl.DataFrame:
         return self._frame(judged, {"ndcg": judged.ndcg, "recall": judged.recall})
 
-    def _frame(self, judged: Judged, formula_of: dict[str, Callable[[int], PerUser]]) -> pl.DataFrame:
+    def _frame(
+        self, judged: RelevanceJudgments, formula_of: dict[str, Callable[[int], PerUser]]
+    ) -> pl.DataFrame:
         columns = [self.truth.user_ids.values, pl.Series("relevant", judged.relevant.row_counts)]
         columns += [
             pl.Series(f"{name}@{k}", formula(k), nan_to_null=True)

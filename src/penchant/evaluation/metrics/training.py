@@ -1,4 +1,4 @@
-"""What evaluation knows of the training part: who had what, how popular items are, and how alike."""
+"""What evaluation needs from the training set: histories, item popularity and item similarity."""
 
 import functools
 from dataclasses import dataclass
@@ -22,17 +22,17 @@ from penchant.ranking.rerank import item_similarity
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingSet:
     histories: Histories
     user_ids: Ids
     items: pl.DataFrame
 
     @classmethod
-    def of(cls, data: Dataset) -> Training:
+    def of(cls, data: Dataset) -> TrainingSet:
         return cls(data.histories, data.log.user_ids, data.items)
 
     @classmethod
-    def behind(cls, recommender: Recommender) -> Training:
+    def behind(cls, recommender: Recommender) -> TrainingSet:
         return cls(recommender.histories, Ids(recommender.users["user_id"]), recommender.items)
 
     @functools.cached_property

@@ -1,6 +1,6 @@
-"""The test part as what is relevant to each user, and lists lined up against it.
+"""Ground truth: each test user's relevant items, and lists aligned with them.
 
-Items are numbered by the training catalogue first. Items known only to the test part, or only to the
+Items are numbered by the training catalogue first. Items known only to the test set, or only to the
 lists, take the numbers after it.
 """
 
@@ -17,8 +17,8 @@ from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
 from penchant.errors import counted
 from penchant.evaluation.list_tables import ListTable
-from penchant.evaluation.metrics.formulas import Listed
-from penchant.evaluation.metrics.training import Training
+from penchant.evaluation.metrics.formulas import ListMatrix
+from penchant.evaluation.metrics.training import TrainingSet
 from penchant.ranking.ranker import Repeats
 from penchant.runtime import parallel
 from penchant.runtime.forking import require_polars_threads
@@ -28,17 +28,17 @@ _ROWS_PER_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class GroundTruth:
     """Has a row for each test user to whom anything is relevant."""
 
     test: Dataset
-    training: Training | None
+    training: TrainingSet | None
     repeats: Repeats
     liked: float | None
     graded: bool
     user_ids: Ids
     item_numbers: NDArray[np.int32]
-    """The number of each item of the test part."""
+    """The number of each item of the test set."""
     training_rows: NDArray[np.int32]
     relevant: SparseRows
     is_repeat: NDArray[np.bool_]
@@ -47,8 +47,8 @@ class Truth:
 
     @classmethod
     def of(
-        cls, test: Dataset, training: Training | None, repeats: Repeats, liked: float | None, graded: bool
-    ) -> Truth:
+        cls, test: Dataset, training: TrainingSet | None, repeats: Repeats, liked: float | None, graded: bool
+    ) -> GroundTruth:
         require_polars_threads()
         scale = test.scale
         if scale is not None:
@@ -99,7 +99,7 @@ class Truth:
     def __len__(self) -> int:
         return len(self.user_ids)
 
-    def of_users(self, chosen: NDArray[np.int32]) -> Truth:
+    def of_users(self, chosen: NDArray[np.int32]) -> GroundTruth:
         """For some of the users, by their positions in rising order."""
         return replace(
             self,
@@ -109,7 +109,7 @@ class Truth:
             is_repeat=self.is_repeat[self.relevant.positions(chosen)[1]],
         )
 
-    def sampled(self, most: int) -> Truth:
+    def sampled(self, most: int) -> GroundTruth:
         """For up to `most` users, picked at random but the same each time."""
         return self.of_users(np.sort(np.random.default_rng(0).permutation(len(self))[:most]).astype(np.int32))
 
@@ -123,12 +123,12 @@ class Truth:
         assert self.training is not None
         return np.where(self.training_rows < 0, 0, self.training.seen.row_counts[self.training_rows])
 
-    def per_item(self, values: NDArray[np.generic], listed: Listed) -> NDArray[np.generic]:
+    def per_item(self, values: NDArray[np.generic], listed: ListMatrix) -> NDArray[np.generic]:
         """Values for the training catalogue, with zeros for every later number and for −1."""
         size = max(self.relevant.n_columns, int(listed.max(initial=0)) + 1)
         return np.pad(values, (0, size + 1 - len(values)))
 
-    def lined_up(self, lists: ListTable, k: int) -> Listed:
+    def lined_up(self, lists: ListTable, k: int) -> ListMatrix:
         """The first `k` places of each user's list."""
         found = np.full(len(lists.item_ids), -1, np.int32)
         in_test = self.test.log.item_ids.index(lists.item_ids)
@@ -155,7 +155,7 @@ class Truth:
         return listed.reshape(len(self), width)
 
     def ids_of(self, numbers: NDArray[np.int32]) -> pl.Series:
-        """The ids, as text, of items of the training catalogue or the test part."""
+        """The ids, as text, of items of the training catalogue or the test set."""
         ids = pl.Series(dtype=pl.String).extend_constant(None, self.relevant.n_columns)
         ids.scatter(self.item_numbers, self.test.item_ids.cast(pl.String))
         if self.training is not None:

@@ -4,8 +4,8 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import matplotlib as mpl
 import numpy as np
@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from penchant.data.summary import Summary
 from penchant.errors import printable
 from penchant.evaluation.metrics.definitions import label_of
-lazy from penchant.evaluation.results.comparison import Comparison
+from penchant.evaluation.metrics.intervals import Estimate
 
 _MODEL, _BASELINE, _INK, _RULE = "#2457a6", "#8a8f98", "#3a414c", "#dfe2e7"
 _STYLE: Any = {
@@ -37,6 +37,10 @@ _STYLE: Any = {
 }
 _LABEL_GAP = 0.065  # of the plot's height
 _COUNTS = ticker.EngFormatter(sep="")
+
+
+class Estimates(Protocol):
+    def estimate(self, key: str) -> Estimate: ...
 
 
 class Plot(NamedTuple):
@@ -109,15 +113,18 @@ def of_data(data: Summary) -> list[Plot]:
     return [_plot(title, draw) for title, draw, applies in wanted if applies]
 
 
-def trade_off(board: Comparison, accuracy: str, other: str) -> Plot:
+def trade_off(
+    results: Mapping[str, Estimates], baselines: Collection[str], accuracy: str, other: str
+) -> Plot:
     """Each model's accuracy, with its interval, against another metric."""
-    entries = [entry for entry in board.entries if not math.isnan(entry.result[other])]
 
     def draw(axes: Axes) -> None:
         points = []
-        for entry in entries:
-            estimate, colour = entry.result.estimate(accuracy), _BASELINE if entry.is_baseline else _MODEL
-            points.append((entry.result[other], estimate.value, entry.label))
+        for label, result in results.items():
+            if math.isnan(across := result.estimate(other).value):
+                continue
+            estimate, colour = result.estimate(accuracy), _BASELINE if label in baselines else _MODEL
+            points.append((across, estimate.value, label))
             axes.plot(
                 [points[-1][0]] * 2,
                 [estimate.low or 0, estimate.high or estimate.value],
@@ -125,7 +132,7 @@ def trade_off(board: Comparison, accuracy: str, other: str) -> Plot:
                 alpha=0.35,
                 linewidth=1.2,
             )
-            axes.plot(*points[-1][:2], "s" if entry.is_baseline else "o", color=colour, markersize=5)
+            axes.plot(*points[-1][:2], "s" if label in baselines else "o", color=colour, markersize=5)
         axes.margins(x=0.12, y=0.12)
         axes.set(xlabel=label_of(other), ylabel=label_of(accuracy))
         axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))

@@ -1,7 +1,8 @@
-"""The outcome of comparing models: a leaderboard, and what can honestly be said of it."""
+"""The outcome of comparing models: a leaderboard, with significance tests."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,20 +10,20 @@ import polars as pl
 
 from penchant.data.summary import Summary
 from penchant.errors import PenchantError, no_such
-from penchant.evaluation.dials import Turned
-from penchant.evaluation.metrics.definitions import label_of, metric_of
+from penchant.evaluation.metrics.definitions import METRICS, label_of, metric_of
 from penchant.evaluation.metrics.intervals import Estimate
-from penchant.evaluation.results import text
+from penchant.evaluation.report import text
 from penchant.evaluation.results.exports import Exports, exported
-from penchant.evaluation.results.result import Result, Settings
+from penchant.evaluation.results.result import EvaluationSettings, Result
 from penchant.evaluation.results.samples import Samples
 from penchant.models import Model
 from penchant.runtime.files import PathLike
-lazy from penchant.evaluation.report import fragment, page
+lazy from penchant.evaluation.report import plots
+lazy from penchant.evaluation.report.html import render
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class LeaderboardEntry:
     label: str
     model: Model
     result: Result
@@ -32,30 +33,40 @@ class Entry:
     sample_lists: pl.DataFrame
 
 
+@dataclass(frozen=True, eq=False)
+class DialSweep:
+    """One model's metrics at each dial setting, measured on first use."""
+
+    label: str
+    users: int
+    k: int
+    measure: Callable[[], pl.DataFrame]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Exports):
     """Models in order of `metric`, best first. `board["ials"]` is one model's full result."""
 
-    entries: Sequence[Entry]
+    entries: Sequence[LeaderboardEntry]
     metric: str
     data: Summary
     sizes: Sequence[tuple[int, int]]
     """The training rows and the test rows of each fold."""
     samples: Samples
     notes: tuple[str, ...]
-    turned: Turned
+    sweep: DialSweep
     """The model with the best lists, on the first fold."""
 
     @classmethod
     def of(
         cls,
-        entries: Sequence[Entry],
+        entries: Sequence[LeaderboardEntry],
         metric: str,
         data: Summary,
         sizes: Sequence[tuple[int, int]],
         samples: Samples,
         notes: Sequence[str],
-        turned: Turned,
+        sweep: DialSweep,
     ) -> Comparison:
         ranked = [entry for entry in entries if metric in entry.result]
         if not ranked:
@@ -63,7 +74,7 @@ class Comparison(Exports):
         ranked.sort(key=lambda entry: -_sign(metric) * entry.result[metric])  # a tie goes to the baseline
         shared = [note for entry in entries for note in entry.result.notes]
         ordered = ranked + [entry for entry in entries if entry not in ranked]
-        return cls(ordered, metric, data, sizes, samples, tuple(dict.fromkeys([*shared, *notes])), turned)
+        return cls(ordered, metric, data, sizes, samples, tuple(dict.fromkeys([*shared, *notes])), sweep)
 
     def __getitem__(self, label: str) -> Result:
         if label not in self.results:
@@ -71,11 +82,53 @@ class Comparison(Exports):
         return self.results[label]
 
     def __repr__(self) -> str:
-        return text.of_comparison(self)
+        keys = self.side_metrics
+        rows = [
+            (
+                "model",
+                label_of(self.metric),
+                "95% interval",
+                "standing",
+                *(label_of(key).partition("@")[0] for key in keys),
+                "fit",
+                "lists",
+            )
+        ]
+        for entry in self.entries:
+            estimate = (
+                entry.result.estimate(self.metric) if self.metric in entry.result else Estimate(math.nan)
+            )
+            figures = [text.number(entry.result.get(key)) for key in keys]
+            times = (text.seconds(entry.fit_seconds), text.seconds(entry.recommend_seconds))
+            rows.append(
+                (
+                    entry.label,
+                    text.number(estimate.value),
+                    text.interval(estimate),
+                    self.standing(entry.label),
+                    *figures,
+                    *times,
+                )
+            )
+        parts = [
+            text.aligned(rows, left=(0, 2, 3)),
+            text.paragraph([self.summary]),
+            text.paragraph([*self.settings.describe(), *self.notes]),
+        ]
+        return "\n\n".join(parts)
+
+    @property
+    def side_metrics(self) -> list[str]:
+        """The few metrics shown beside the ranking metric."""
+        k = next(key for key in self.entries[0].result if "@" in key).partition("@")[2]
+        keys = [
+            f"{name}@{self.metric.partition('@')[2] or k}"
+            for name in ("ndcg", "recall", "coverage", "diversity")
+        ]
+        return [key for key in [*keys, "rmse"] if key != self.metric and key in self.table.columns]
 
     def _repr_html_(self) -> str:
-
-        return fragment("comparison", board=self)
+        return render("comparison", board=self)
 
     @functools.cached_property
     def results(self) -> dict[str, Result]:
@@ -87,7 +140,7 @@ class Comparison(Exports):
         return self.entries[0].model
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> EvaluationSettings:
         return self.entries[0].result.settings
 
     @functools.cached_property
@@ -177,10 +230,10 @@ class Comparison(Exports):
             for label, result in self.results.items()
         )
 
-    @property
+    @functools.cached_property
     def dials(self) -> pl.DataFrame:
         """`penchant.dials` for the model with the best lists."""
-        return self.turned.table
+        return self.sweep.measure()
 
     def to_dict(self) -> dict[str, Any]:
         models = [
@@ -206,8 +259,28 @@ class Comparison(Exports):
 
     def to_html(self, path: PathLike | None = None) -> str:
         """The report: one page that needs nothing else. With a `path`, it is also written there."""
-
-        return exported(page(self).encode(), path)
+        keys = list(dict.fromkeys(key for result in self.results.values() for key in result))
+        accuracy = next(key for key in (self.metric, *keys) if metric_of(key).kind == "accuracy")
+        cutoff = accuracy.partition("@")[2]
+        by_group = self.breakdowns.filter(pl.col("users") > 0, metric=f"ndcg@{cutoff}")
+        baselines = {entry.label for entry in self.entries if entry.is_baseline}
+        page = render(
+            "page",
+            board=self,
+            keys=keys,
+            cutoff=cutoff,
+            profile_plots=plots.of_data(self.data),
+            trade_offs=[
+                plots.trade_off(self.results, baselines, accuracy, f"{name}@{cutoff}")
+                for name in ("coverage", "diversity", "novelty")
+            ],
+            dial_plots=plots.of_dials(self.dials),
+            groups={
+                name: group.to_dicts() for (name,), group in by_group.group_by("group", maintain_order=True)
+            },
+            definitions=[METRICS[name] for name in dict.fromkeys(key.partition("@")[0] for key in keys)],
+        )
+        return exported(page.encode(), path)
 
 
 def _sign(metric: str) -> int:

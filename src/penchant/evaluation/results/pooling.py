@@ -10,7 +10,7 @@ from statistics import fmean
 
 import polars as pl
 
-from penchant.evaluation.metrics.scoring import Group
+from penchant.evaluation.metrics.scoring import Segment
 from penchant.evaluation.results.result import Result
 
 
@@ -29,11 +29,11 @@ def _by_user(frames: Sequence[pl.DataFrame | None]) -> pl.DataFrame | None:
     return pl.concat(present, how="vertical_relaxed").group_by("user_id").agg(merged).sort("user_id")
 
 
-def _group(folds: Sequence[Group]) -> Group:
+def _group(folds: Sequence[Segment]) -> Segment:
     shares = [group.share_of_lists for group in folds if group.share_of_lists is not None]
     per_user = _by_user([group.per_user for group in folds])
     assert per_user is not None
-    return Group(folds[0].name, per_user, fmean(shares) if shares else None)
+    return Segment(folds[0].name, per_user, fmean(shares) if shares else None)
 
 
 def pooled(folds: Sequence[Result], split: str, test_users: int) -> Result:

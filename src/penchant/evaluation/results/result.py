@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from penchant.errors import PenchantError, no_such
+from penchant.errors import PenchantError, counted, no_such
 from penchant.evaluation.metrics import intervals
-from penchant.evaluation.metrics.definitions import metric_of
+from penchant.evaluation.metrics.definitions import label_of, metric_of
 from penchant.evaluation.metrics.intervals import Estimate
-from penchant.evaluation.metrics.scoring import Group
-from penchant.evaluation.results import text
+from penchant.evaluation.metrics.scoring import Segment
+from penchant.evaluation.report import text
 from penchant.evaluation.results.exports import Exports
-lazy from penchant.evaluation.report import fragment
+lazy from penchant.evaluation.report.html import render
 
 _POWERS = {"rmse": 2, "mae": 1}
+_REPEATS = {
+    "exclude": "Items that a user had in training are left out.",
+    "allow": "Items that a user had in training may be listed again, and count.",
+    "only": "Only items that a user had in training are listed, and count.",
+}
 
 
 @dataclass(frozen=True)
-class Settings:
+class EvaluationSettings:
     """How the figures were made."""
 
     split: str
@@ -33,19 +38,33 @@ class Settings:
     """Test users to whom nothing was relevant."""
     diversity_by: str | None
 
+    def describe(self) -> list[str]:
+        """Sentences that state how the figures were made."""
+        relevant = "A test item is relevant if its events there add up to more than nothing."
+        if self.liked is not None:
+            relevant = f"A test item is relevant if it was rated {self.liked:g} or more."
+        left_out = f"; {self.users_left_out:,} with nothing relevant are left out" * bool(self.users_left_out)
+        return [
+            *([f"Split {self.split}."] if self.split else []),
+            relevant + " NDCG is graded." * self.graded,
+            _REPEATS[self.repeats],
+            f"Means are over {counted(self.users, 'user')}{left_out}.",
+            *([f"Diversity is by {self.diversity_by}."] if self.diversity_by else []),
+        ]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Mapping[str, float], Exports):
     """`result["ndcg@10"]` is a metric's value. `table` has them all, with 95% intervals."""
 
     name: str
-    settings: Settings
+    settings: EvaluationSettings
     notes: tuple[str, ...]
     keys_in_order: tuple[str, ...]
     of_lists: pl.DataFrame | None
     of_ratings: pl.DataFrame | None
     of_catalogue: Mapping[str, float]
-    make_groups: Callable[[], Sequence[Group]] = field(default=tuple)
+    make_groups: Callable[[], Sequence[Segment]] = field(default=tuple)
 
     def __getitem__(self, key: str) -> float:
         return self.estimate(key).value
@@ -63,11 +82,26 @@ class Result(Mapping[str, float], Exports):
         return len(self.keys_in_order)
 
     def __repr__(self) -> str:
-        return text.of_result(self)
+        rows = [(label_of(key), text.number(self[key]), text.interval(self.estimate(key))) for key in self]
+        parts = [text.aligned([(self.name, "value", "95% interval"), *rows], left=(0, 2))]
+        if self.breakdowns.height:
+            keys = self.breakdowns["metric"].unique(maintain_order=True).to_list()
+            groups = [
+                (
+                    name,
+                    f"{group['users'][0]:,}",
+                    *map(text.number, group["value"]),
+                    "" if group["share_of_lists"][0] is None else f"{group['share_of_lists'][0]:.0%}",
+                )
+                for (name,), group in self.breakdowns.filter(pl.col("users") > 0).group_by(
+                    "group", maintain_order=True
+                )
+            ]
+            parts.append(text.aligned([("group", "users", *map(label_of, keys), "share of lists"), *groups]))
+        return "\n\n".join([*parts, text.paragraph([*self.settings.describe(), *self.notes])])
 
     def _repr_html_(self) -> str:
-
-        return fragment("result", result=self)
+        return render("result", result=self)
 
     def full_key(self, key: str) -> str:
         """ "ndcg@10" for "NDCG@10", or for "ndcg" if that has one cut-off."""
@@ -85,7 +119,7 @@ class Result(Mapping[str, float], Exports):
         return intervals.around(*self._effects(key)).within(0, metric_of(key).highest)
 
     def difference(self, other: Result, key: str, together: int = 1) -> Estimate:
-        """This less `other`, with the interval of each user's own difference. Both need one test part."""
+        """This less `other`, with the interval of each user's own difference. Both need one test set."""
         key = self.full_key(key)
         if key in self.of_catalogue:
             return Estimate(self[key] - other[key])
@@ -125,7 +159,7 @@ class Result(Mapping[str, float], Exports):
         return self.of_lists.join(self.of_ratings, "user_id", "full", coalesce=True).sort("user_id")
 
     @functools.cached_property
-    def groups(self) -> Sequence[Group]:
+    def groups(self) -> Sequence[Segment]:
         return self.make_groups()
 
     @functools.cached_property

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from penchant.data.column_names import title_column
-from penchant.evaluation.metrics.truth import Truth
+from penchant.evaluation.metrics.truth import GroundTruth
 from penchant.io.write import flat
 
 _SHOWN = 10
@@ -33,7 +33,7 @@ class Samples:
     length: int
 
     @classmethod
-    def of(cls, truth: Truth, k: int) -> Samples:
+    def of(cls, truth: GroundTruth, k: int) -> Samples:
         training, sizes = truth.training, truth.history_sizes
         assert training is not None
         titles = pl.concat([_titles(training.items), _titles(truth.test.items)]).unique(

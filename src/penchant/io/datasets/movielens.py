@@ -123,7 +123,7 @@ class Release:
         return "users.dat" in self.files and self.files["users.dat"]().partition(b"\n")[0].count(b"::") == 4
 
     def is_official(self) -> bool:
-        """Anybody's folder may hold a ratings.csv and a movies.csv."""
+        """An unrelated folder may also hold a ratings.csv and a movies.csv."""
         return "movies.csv" not in self.files or self._table("movies.csv").columns == [
             "movieId",
             "title",

@@ -13,7 +13,7 @@ from penchant.errors import PenchantError, quoted
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-"]
 
 Place = Callable[[int], str]
-"""Says where a row stands, such as "ratings.csv, line 12"."""
+"""Says where a row is, such as "ratings.csv, line 12"."""
 
 
 def _read_with(text: pl.Series, decimal: str) -> pl.Series:
@@ -79,5 +79,5 @@ def parse_numbers(
         if disputed.any() and not (unread["."] | unread[","]).any():
             raise unclear_mark(first(disputed))
     if unread[decimal].any():
-        raise PenchantError(f"{first(unread[decimal])}, which is not a number. Mend or empty that cell.")
+        raise PenchantError(f"{first(unread[decimal])}, which is not a number. Fix or empty that cell.")
     return by_mark[decimal].to_numpy()[coded.codes]

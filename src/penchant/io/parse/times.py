@@ -127,7 +127,7 @@ def parse_times(
         row = (times.nanoseconds.is_null() & cells.is_not_null()).arg_true()[0]
         raise PenchantError(
             f"{place(row)}: {column.name} is {quoted(str(column[row]))}, which is not a date or time "
-            "between 1700 and 2200 in a known spelling. Mend that cell, or give its spelling with "
+            "between 1700 and 2200 in a known spelling. Fix that cell, or give its spelling with "
             "--time-format (time_format= in Python), such as '%d.%m.%Y %H:%M'."
         )
     return times

@@ -1,9 +1,10 @@
 """Text tables: CSV and its relatives.
 
 Polars reads the file. Where it would fail, as on a stray quote, the standard library's more lenient
-reader gets a turn, and either reads the file or names the line at fault.
+reader is tried, and either reads the file or names the line at fault.
 """
 
+import codecs
 import csv
 import io
 import itertools
@@ -12,20 +13,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from penchant.errors import PenchantError, quoted
 from penchant.io.sources import limits
 from penchant.io.sources.layout import Hints, Layout, find_layout, usual_width
 from penchant.io.sources.limits import Content
-from penchant.io.sources.quoting import quotes_are_regular
 from penchant.io.sources.table import OVERFLOW, Table
+from penchant.runtime import parallel
 
 _COLONS = "\x1f"  # stands in for "::", since readers take one character
 _SEPARATORS = (_COLONS, "\t", ";", ",", "|")
 _LONE_RETURN = re.compile(rb"\r(?=[^\n])")
 _SAMPLE_LINES = 200
 _ROWS_PER_BATCH = 100_000
+_ROWS_IN_A_CELL = 5  # this many consecutive lines with the table's width are rows, not one quoted cell
 
 
 def decoded(name: str, content: Content, encoding: str | None) -> str:
@@ -113,7 +116,7 @@ def open_text(name: str, content: Content, path: Path | None, hints: Hints) -> T
 
     has_quotes = separator != _COLONS and content.find(b'"', 0) >= 0
     is_padded = separator == " " and re.search("  |^ ", sample, re.MULTILINE)
-    if is_padded or (has_quotes and not quotes_are_regular(name, content, separator, len(layout.columns))):
+    if is_padded or (has_quotes and not _quotes_are_regular(name, content, separator, len(layout.columns))):
         rows = leniently()
     else:
         rows = pl.scan_csv(
@@ -160,3 +163,41 @@ def _read_records(
     batches = iter(lambda: list(itertools.islice(remaining, _ROWS_PER_BATCH)), [])
     frames = [pl.DataFrame(batch, schema, orient="row") for batch in batches]
     return pl.concat([pl.DataFrame(schema=schema), *frames]).select(pl.all().replace("", None))
+
+
+def _quotes_are_regular(name: str, content: Content, separator: str, width: int) -> bool:
+    """Whether quotes come in pairs around whole cells. A pair around whole rows is an error.
+
+    A stray quote would otherwise make a reader lose rows silently.
+    """
+    skip = 3 if content[:3] == codecs.BOM_UTF8 else 0
+    text = np.frombuffer(content, np.uint8, offset=skip)
+    borders = np.zeros(256, bool)
+    borders[list(f'{separator}\r\n"'.encode())] = True
+    seen, inner_breaks = 0, []
+    for start, stop in parallel.spans(len(text), 1 << 20):
+        quotes = np.flatnonzero(text[start:stop] == ord('"')) + start
+        opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
+        outside = np.concatenate([text.take(opening - 1, mode="clip"), text.take(closing + 1, mode="clip")])
+        if not borders[outside].all():
+            return False
+        if len(quotes) or seen % 2:
+            breaks = np.flatnonzero(text[start:stop] == ord("\n")) + start
+            inner_breaks += (skip + breaks[(quotes.searchsorted(breaks) + seen) % 2 == 1]).tolist()
+        seen += len(quotes)
+    if seen % 2:
+        return False
+    run = 0
+    for before, after in itertools.pairwise(inner_breaks):
+        is_row = (
+            content.find(b"\n", before + 1) == after
+            and content[before:after].count(separator.encode()) == width - 1
+        )
+        run = run + 1 if is_row else 0
+        if run == _ROWS_IN_A_CELL:
+            line = content[:before].count(b"\n") + 2 - run
+            raise PenchantError(
+                f"{name}, line {line} opens a quote that takes in the rows after it. "
+                "Close that quote, or remove it."
+            )
+    return True

@@ -1,6 +1,6 @@
 """Reading just the needed columns of a table, each in its most compact form.
 
-Text is converted while the file streams past, so that the whole log is never held as text. A column
+Text is converted while the file is streamed, so that the whole log is never held as text. A column
 with a cell that its quick conversion would change or miss is fetched again, as it was written.
 """
 

@@ -117,7 +117,6 @@ def _json(name: str, content: Content, path: Path | None, is_array: bool) -> Tab
         )
 
     def explain() -> pl.LazyFrame:
-
         for number, line in enumerate(io.StringIO(decoded(name, content, None)), 1):
             try:
                 msgspec.json.decode(line if line.strip() else "{}", type=dict)

@@ -41,11 +41,11 @@ class Layout:
     has_header: bool
     known_names: int
     rows_above: int
-    """How many rows that are not blank were passed over."""
+    """How many rows that are not blank were skipped."""
 
     def notes(self, name: str) -> tuple[str, ...]:
         lines = "the line" if self.rows_above == 1 else f"{self.rows_above} lines"
-        return (f"{name}: passed over {lines} above the table.",) if self.rows_above else ()
+        return (f"{name}: skipped {lines} above the table.",) if self.rows_above else ()
 
 
 def usual_width(rows: Sequence[Cells]) -> tuple[int, float]:
