@@ -47,7 +47,7 @@ def test_every_share_together_is_the_score(rec, asked):
     _, queries = rec._engine.askers.queries(asked.get("users"), asked.get("history"), None)
     lists = rec._ranker.recommend(queries, 20, None, "allow")
     own = lists.filled() & lists.came_from(rec.model.name)
-    explanation = rec._ranker.fitted.explain(queries, np.where(own, lists.items, np.int32(-1)))
+    explanation = rec._ranker.scorer.explain(queries, np.where(own, lists.items, np.int32(-1)))
     sums = explanation.baseline + sum(part.totals(20) for part in explanation.parts)
     # A stored vector is where the solver stopped, a little short of the solution that is taken apart.
     solved = queries.stored and rec.model.name in ("ials", "hybrid", "mf")

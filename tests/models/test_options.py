@@ -39,7 +39,7 @@ def test_options_are_frozen_values():
 
 @pytest.mark.parametrize("model", REGISTRY.values())
 def test_every_option_is_described(model):
-    assert model.__name__ in pc.models.__all__
+    assert getattr(pc.models, model.__name__) is model
     assert reference.options_table(model)["about"].str.len_chars().min() > 5
 
 

@@ -33,7 +33,12 @@ _TAGS_OF_CLASSES = {
     "RegressionFit": "content-regression",
     "UserNeighboursFit": "user-knn",
 }
-_RENAMED_IN_FITTED = {"evidence": "event_weighting", "item_facts": "item_features"}
+_RENAMED_IN_FITTED = {
+    "evidence": "event_weighting",
+    "item_facts": "item_features",
+    "moods": "day_biases",
+    "mood_counts": "day_counts",
+}
 
 
 def upgraded(manifest: str, version: int, arrays: Arrays) -> Node:

@@ -1,52 +1,35 @@
-"""The models. Adding one takes a file, and its place in the lists here."""
+"""The models. Adding one takes a file, and an import here. Tables list them in this order."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from penchant.errors import PenchantError, no_such, quoted
-from penchant.models.base import Model
-from penchant.models.baselines.bias import Bias
-from penchant.models.baselines.buy_again import BuyAgain
-from penchant.models.baselines.popular import Popular
-from penchant.models.blend import Blend
-from penchant.models.content.content_regression import ContentRegression
-from penchant.models.content.content_similarity import ContentSimilarity
-from penchant.models.content.hybrid import Hybrid
-from penchant.models.factors.bayesian_mf import BayesianMF
-from penchant.models.factors.bpr import BPR
-from penchant.models.factors.implicit_als import ImplicitALS
-from penchant.models.factors.matrix_factorization import MatrixFactorization
-from penchant.models.neighbours.ease import EASE
-from penchant.models.neighbours.graph_filter import GraphFilter
-from penchant.models.neighbours.item_knn import ItemKNN
-from penchant.models.neighbours.rp3beta import RP3Beta
-from penchant.models.neighbours.user_knn import UserKNN
+from penchant.models.base import Model as Model
 
-_MODELS = (
-    Popular,
-    Bias,
-    MatrixFactorization,
-    BayesianMF,
-    ImplicitALS,
-    BPR,
-    ItemKNN,
-    UserKNN,
-    RP3Beta,
-    EASE,
-    GraphFilter,
-    BuyAgain,
-    ContentRegression,
-    ContentSimilarity,
-    Hybrid,
-    Blend,
-)
-REGISTRY: dict[str, type[Model]] = {model.name: model for model in _MODELS}
+# isort: off
+from penchant.models.baselines.popular import Popular as Popular
+from penchant.models.baselines.bias import Bias as Bias
+from penchant.models.factors.matrix_factorization import MatrixFactorization as MatrixFactorization
+from penchant.models.factors.bayesian_mf import BayesianMF as BayesianMF
+from penchant.models.factors.implicit_als import ImplicitALS as ImplicitALS
+from penchant.models.factors.bpr import BPR as BPR
+from penchant.models.neighbours.item_knn import ItemKNN as ItemKNN
+from penchant.models.neighbours.user_knn import UserKNN as UserKNN
+from penchant.models.neighbours.rp3beta import RP3Beta as RP3Beta
+from penchant.models.neighbours.ease import EASE as EASE
+from penchant.models.neighbours.graph_filter import GraphFilter as GraphFilter
+from penchant.models.baselines.buy_again import BuyAgain as BuyAgain
+from penchant.models.content.content_regression import ContentRegression as ContentRegression
+from penchant.models.content.content_similarity import ContentSimilarity as ContentSimilarity
+from penchant.models.content.hybrid import Hybrid as Hybrid
+from penchant.models.blend import Blend as Blend
+# isort: on
 
-__all__ = [
-    "BPR", "EASE", "REGISTRY", "BayesianMF", "Bias", "Blend", "BuyAgain", "ContentRegression",
-    "ContentSimilarity", "GraphFilter", "Hybrid", "ImplicitALS", "ItemKNN", "MatrixFactorization", "Model",
-    "Popular", "RP3Beta", "UserKNN", "as_model", "named",
-]  # fmt: skip
+REGISTRY: dict[str, type[Model]] = {
+    one.name: one
+    for one in list(globals().values())
+    if isinstance(one, type) and issubclass(one, Model) and one is not Model
+}
 
 
 def named(name: str) -> type[Model]:

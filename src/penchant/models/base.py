@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -21,8 +21,9 @@ from penchant.errors import PenchantError, no_such
 from penchant.models.context import FitContext, Update
 from penchant.models.search_space import SearchSpace
 from penchant.runtime.options import checked
-from penchant.scoring.attribution import Explanation, Listed
-lazy from penchant.scoring.dense import Scores, Vectors
+from penchant.scoring.attribution import Explanation, ListedItems
+from penchant.scoring.base import Rankable, Scores
+from penchant.scoring.dense import Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,15 @@ class Predictions(NamedTuple):
     uncertainty: NDArray[np.float32] | None = None
 
 
+def predicted_scores(
+    score: Callable[[Queries], Rankable], users: Queries, items: NDArray[np.int32]
+) -> Predictions:
+    """Each pair's score, with one query for each distinct user."""
+    distinct, positions = np.unique(users.rows, return_inverse=True)
+    scores = score(Queries(users.histories, distinct, stored=True))
+    return Predictions(scores.at(positions.astype(np.int32), items))
+
+
 class Fitted(ABC):
     """What a model learnt: a frozen dataclass of arrays and numbers, which is all that is saved."""
 
@@ -70,7 +80,7 @@ class Fitted(ABC):
         """Each query's scores for the whole catalogue, not yet computed."""
 
     @abstractmethod
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """The scores of the listed items, taken apart."""
 
     @abstractmethod
@@ -81,15 +91,13 @@ class Fitted(ABC):
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
     ) -> Predictions:
         """For known users, and an item and perhaps a time for each. By default a prediction is the score."""
-        distinct, positions = np.unique(users.rows, return_inverse=True)
-        scores = self.score(Queries(users.histories, distinct, stored=True))
-        return Predictions(scores.at(positions.astype(np.int32), items))
+        return predicted_scores(self.score, users, items)
 
     def similar(self, items: NDArray[np.int32]) -> Scores | None:
-        """Each item's likeness to the whole catalogue, if the model has a notion of it."""
+        """Each item's similarity to the whole catalogue, if the model has a notion of it."""
         return None
 
-    def updated(self, change: Update) -> Fitted | None:
+    def updated(self, update: Update) -> Fitted | None:
         """With new events, users and items taken in; or None if fitting again costs no more than that."""
         return None
 
@@ -110,15 +118,11 @@ class Model(ABC):
     """A model's options. Each field's annotation is its type, its range and its description."""
 
     name: ClassVar[str]
-    predicts_ratings: ClassVar[bool] = False
     reads_times: ClassVar[bool] = False
     """Whether a prediction depends on when the rating is given."""
-    uses_features: ClassVar[bool] = False
     needs_features: ClassVar[bool] = False
     reads_user_features: ClassVar[bool] = False
     lists_only_repeats: ClassVar[bool] = False
-    starts_warm: ClassVar[bool] = False
-    """Whether a fit can start from an earlier one's vectors."""
     needs_log: ClassVar[bool] = True
     is_for_features: ClassVar[bool] = False
     """Whether, with no features, it would only repeat another model."""
@@ -154,6 +158,20 @@ class Model(ABC):
     @property
     def needs_ratings(self) -> bool:
         return False
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.needs_ratings
+
+    @property
+    def uses_features(self) -> bool:
+        return self.needs_features or self.reads_user_features
+
+    @property
+    def starts_warm(self) -> bool:
+        """Whether it learns latent factors, so that a fit can start from an earlier one's."""
+        fitted = typing.get_type_hints(self.fit)["return"] if "factors" in self.declared() else Fitted
+        return fitted.vectors is not Fitted.vectors
 
     @property
     def usual_repeats(self) -> Literal["allow", "exclude"]:
@@ -201,11 +219,11 @@ class Model(ABC):
         return {"model": self.name} | {name: plain(getattr(self, name)) for name in self.declared()}
 
     @abstractmethod
-    def fit(self, histories: Histories, given: FitContext) -> Fitted: ...
+    def fit(self, histories: Histories, context: FitContext) -> Fitted: ...
 
     def unseen_items(self, histories: Histories) -> NDArray[np.bool_]:
         """Those that a fit learns nothing about from the log."""
         return np.asarray((histories.events if self.needs_ratings else histories.likes).column_counts == 0)
 
-    def update(self, fitted: Fitted, change: Update) -> Fitted:
-        return fitted.updated(change) or self.fit(change.histories, change.given)
+    def update(self, fitted: Fitted, update: Update) -> Fitted:
+        return fitted.updated(update) or self.fit(update.histories, update.given)

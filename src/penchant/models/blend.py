@@ -4,7 +4,7 @@
 
 for a history of n events. The divisor is measured at each fit, so weights compare across models, and hold
 from one night's data to the next. On ratings a blend may also carry a `rater`, which answers `predict`.
-A search may add `trees`, which rerank the best of these sums; see `trees.py`.
+A search may add `trees`, which rerank the best of these sums; the ranker applies them.
 """
 
 import functools
@@ -22,27 +22,20 @@ from penchant.kernels.propagation import BLOCK
 from penchant.kernels.trees import TREE_LENGTH
 from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.context import FitContext, Update
-from penchant.models.trees import (
-    N_ITEM_FEATURES,
-    Reranked,
-    are_sound,
-    item_features,
-    lifts,
-    pair_features,
-    user_features,
-)
+from penchant.models.trees import N_ITEM_FEATURES, are_valid, item_features
 from penchant.runtime import parallel
 from penchant.runtime.options import checked
-from penchant.scoring.attribution import Attributions, Explanation, Listed
-from penchant.scoring.dense import Products, Scores, Vectors
-from penchant.scoring.sums import Part, Sums
+from penchant.scoring.attribution import Attributions, Explanation, ListedItems
+from penchant.scoring.base import Scores
+from penchant.scoring.dense import Products, Vectors, as_products
+from penchant.scoring.sums import Sums
 lazy from penchant.models import as_model
 
 Weights = Annotated[
     tuple[Annotated[float, Meta(gt=0, le=1e6)], ...] | None,
     Meta(description="One for each member. By default they are equal."),
 ]
-Growth = Annotated[
+LengthExponents = Annotated[
     tuple[Annotated[float, Meta(ge=-4, le=4)], ...] | None,
     Meta(description="For each member, the power of a history's length that scales its weight."),
 ]
@@ -66,7 +59,7 @@ class Blend(Model):
 
     models: Annotated[tuple[Model, ...], Meta(description="The members. By default, ials and item-knn.")] = ()
     weights: Weights = None
-    growth: Growth = None
+    growth: LengthExponents = None
     rater: Annotated[Model | None, Meta(description="The model that answers predict, on ratings.")] = None
     trees: Trees = field(default=None, repr=False)
 
@@ -96,14 +89,14 @@ class Blend(Model):
             raise PenchantError("Trees come from a search. To fit with them again, give --recipe its recipe.")
         trees = checked("trees", trees, Trees)
         if trees is not None and not (
-            all(len(tree) == TREE_LENGTH for tree in trees) and are_sound(np.array(trees), len(members))
+            all(len(tree) == TREE_LENGTH for tree in trees) and are_valid(np.array(trees), len(members))
         ):
             raise PenchantError(
                 f"These trees were not learnt for a blend of {counted(len(members), 'model')}. Leave them "
                 "out, or search again."
             )
         vars(self).update(models=members, rater=rater, trees=trees)
-        for name, given, declared in (("weights", weights, Weights), ("growth", growth, Growth)):
+        for name, given, declared in (("weights", weights, Weights), ("growth", growth, LengthExponents)):
             numbers = None if given is None else checked(name, _several(given), declared)
             if numbers is not None and len(numbers) != len(members):
                 raise PenchantError(
@@ -111,12 +104,16 @@ class Blend(Model):
                 )
             vars(self)[name] = numbers
         everyone = self._everyone()
-        for flag in ("uses_features", "needs_features", "reads_user_features", "lists_only_repeats"):
+        for flag in ("needs_features", "reads_user_features", "lists_only_repeats"):
             vars(self)[flag] = any(getattr(one, flag) for one in everyone)
-        vars(self).update(predicts_ratings=rater is not None, reads_times=rater and rater.reads_times)
+        vars(self)["reads_times"] = rater is not None and rater.reads_times
 
     def _everyone(self) -> tuple[Model, ...]:
         return (*self.models, self.rater) if self.rater else self.models
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.rater is not None
 
     @property
     def needs_ratings(self) -> bool:
@@ -150,15 +147,15 @@ class Blend(Model):
     def unseen_items(self, histories: Histories) -> NDArray[np.bool_]:
         return np.logical_or.reduce([model.unseen_items(histories) for model in self._everyone()])
 
-    def fit(self, histories: Histories, given: FitContext) -> BlendFit:
-        members = tuple(model.fit(histories, given) for model in self.models)
-        count, rater = len(members), self.rater.fit(histories, given) if self.rater else None
+    def fit(self, histories: Histories, context: FitContext) -> BlendFit:
+        members = tuple(model.fit(histories, context) for model in self.models)
+        count, rater = len(members), self.rater.fit(histories, context) if self.rater else None
         return BlendFit(
             members,
             np.array(self.weights or np.ones(count), float),
             np.array(self.growth or np.zeros(count), float),
             np.array(
-                [_LOG_LENGTHS * 0 + 1 if self._is_plain else usual_best(one, histories) for one in members]
+                [_LOG_LENGTHS * 0 + 1 if self._is_plain else score_scales(one, histories) for one in members]
             ),
             histories.events.column_counts == 0,
             rater,
@@ -166,18 +163,18 @@ class Blend(Model):
             item_features(histories) if self.trees else None,
         )
 
-    def update(self, fitted: Fitted, change: Update) -> BlendFit:
+    def update(self, fitted: Fitted, update: Update) -> BlendFit:
         assert isinstance(fitted, BlendFit)
-        unrated, new = change.items.of_array(fitted.unrated, True), change.unfitted_items
-        of_ratings = replace(change, unfitted_items=new[unrated[new]])
+        unrated, new = update.items.of_array(fitted.unrated, True), update.unfitted_items
+        of_ratings = replace(update, unfitted_items=new[unrated[new]])
 
-        def update(model: Model, old: Fitted) -> Fitted:
-            return model.update(old, of_ratings if model.needs_ratings else change)
+        def updated(model: Model, old: Fitted) -> Fitted:
+            return model.update(old, of_ratings if model.needs_ratings else update)
 
-        rater = update(self.rater, fitted.rater) if self.rater and fitted.rater else None
-        members = tuple(map(update, self.models, fitted.members, strict=True))
-        facts = item_features(change.histories) if self.trees else None
-        return replace(fitted, members=members, unrated=unrated, rater=rater, item_features=facts)
+        rater = updated(self.rater, fitted.rater) if self.rater and fitted.rater else None
+        members = tuple(map(updated, self.models, fitted.members, strict=True))
+        features = item_features(update.histories) if self.trees else None
+        return replace(fitted, members=members, unrated=unrated, rater=rater, item_features=features)
 
 
 def _several(given: Any) -> list[Any]:
@@ -204,12 +201,7 @@ def inverse_scale(usual: NDArray[np.float64], lengths: NDArray[np.float64]) -> N
     return np.exp(-np.interp(lengths, _LOG_LENGTHS, np.log(usual)))
 
 
-def centred(scores: Scores) -> Scores:
-    """A member's scores without what it adds to every item alike, such as a user's mean rating."""
-    return scores.centred() if isinstance(scores, Products) else scores
-
-
-def usual_best(member: Fitted, histories: Histories) -> NDArray[np.float64]:
+def score_scales(member: Fitted, histories: Histories) -> NDArray[np.float64]:
     """At each of some lengths of history, the mean of the best few scores over an even sample of users."""
     everyone = Queries(histories, np.flatnonzero(histories.events.row_counts).astype(np.int32), stored=True)
     groups, few = np.rint(log_lengths(everyone) / np.log(4)), min(_BEST_FEW, histories.n_items)
@@ -217,7 +209,7 @@ def usual_best(member: Fitted, histories: Histories) -> NDArray[np.float64]:
     def measure(group: int) -> float:
         alike = np.flatnonzero(groups == group)
         sample = everyone.take(alike[:: len(alike) // (4 * BLOCK) + 1])
-        sums = Sums([(centred(member.score(sample)), np.ones(len(sample), np.float32))], histories.n_items)  # type: ignore[list-item]
+        sums = Sums([(member.score(sample).centred(), np.ones(len(sample), np.float32))], histories.n_items)
         blocks = (
             sums.compute(np.arange(*span, dtype=np.int32)) for span in parallel.spans(len(sample), BLOCK)
         )
@@ -241,7 +233,7 @@ class BlendFit(Fitted):
     weights: NDArray[np.float64]
     growth: NDArray[np.float64]
     usual: NDArray[np.float64]
-    """Each member's `usual_best`."""
+    """Each member's `score_scales`."""
     unrated: NDArray[np.bool_]
     """The items that had no events at the fit."""
     rater: Fitted | None
@@ -265,36 +257,30 @@ class BlendFit(Fitted):
     def _is_plain(self) -> bool:
         return len(self.members) == 1 and self.trees is None
 
-    def _reranked(self, queries: Queries) -> Reranked:
-        assert self.trees is not None
-        assert self.item_features is not None
-        parts: list[Any] = []
-        for member, weights in zip(self.members, self._weights(queries), strict=True):
-            scores = centred(member.score(queries))
-            parts.append((scores, weights * scores.knows if isinstance(scores, Products) else weights))
-        users = user_features(queries, self.item_features)
-        return Reranked(Sums(parts, len(self.unrated)), self.trees, users, self.item_features)
+    def member_scores(self, queries: Queries) -> Sums:
+        """The same sum as `score`, with a part for each member."""
+        scores = (member.score(queries).centred() for member in self.members)
+        return Sums(list(zip(scores, self._weights(queries), strict=True)), len(self.unrated))
 
     def score(self, queries: Queries) -> Scores:
-        if self.trees is not None:
-            return self._reranked(queries)
         if self._is_plain:
             return self.members[0].score(queries)
         dense: list[tuple[Products, NDArray[np.float32], float]] = []
-        parts: list[tuple[Part, NDArray[np.float32]]] = []
+        parts: list[tuple[Scores, NDArray[np.float32]]] = []
         for member, weights, weight in zip(self.members, self._weights(queries), self.weights, strict=True):
-            if isinstance(scores := member.score(queries), Products):
-                dense.append((scores, weights, weight))
+            scores = member.score(queries)
+            if products := as_products(scores):
+                dense.append((products, weights, weight))
             else:
-                parts.append((scores, weights))  # type: ignore[arg-type]
+                parts.append((scores.centred(), weights))
         if dense:
             if not self._joined:
                 self._joined.append(_side_by_side([(scores.items, weight) for scores, _, weight in dense]))
             (items, balances), columns, known = self._joined[0], [], np.zeros(len(queries), bool)
-            for (scores, weights, _), balance in zip(dense, balances, strict=True):
-                knows = scores.knows
+            for (products, weights, _), balance in zip(dense, balances, strict=True):
+                knows = products.knows
                 scale = (weights * knows / np.float32(balance))[:, None]
-                columns += [scores.queries.factors[scores.rows] * scale, scale]
+                columns += [products.queries.factors[products.rows] * scale, scale]
                 known |= knows
             joined = Products(
                 Vectors.of(np.hstack(columns), known=known), np.arange(len(known), dtype=np.int32), items
@@ -304,31 +290,21 @@ class BlendFit(Fitted):
             parts.append((joined, np.ones(len(queries), np.float32)))
         return Sums(parts, len(self.unrated))
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         if self._is_plain:
             return self.members[0].explain(queries, listed)
         positions = np.repeat(np.arange(len(listed), dtype=np.int32), listed.shape[1])
         parts: list[Attributions] = []
-        terms: list[NDArray[np.float32]] = []
         baseline, exact = np.zeros(listed.shape, np.float32), True
         for member, weights in zip(self.members, self._weights(queries), strict=True):
             scores = member.score(queries)
-            values = centred(scores).at(positions, listed.reshape(-1))
+            values = scores.centred().at(positions, listed.reshape(-1))
             counts = ~np.isnan(values).reshape(listed.shape)
-            terms.append(np.nan_to_num(values) * weights[positions])
             own = member.explain(queries, np.where(counts, listed, np.int32(-1)))
-            alike = scores.queries.offsets[scores.rows][:, None] if isinstance(scores, Products) else 0
-            baseline += np.where(counts, own.baseline - alike, 0) * weights[:, None]
+            baseline += np.where(counts, own.baseline - scores.query_offsets(), 0) * weights[:, None]
             parts += [part.scaled(counts * weights[:, None]) for part in own.parts]
             exact &= own.exact
-        if self.trees is None or self.item_features is None:
-            return Explanation(tuple(parts), baseline, exact)
-        users, items = (
-            user_features(queries, self.item_features)[positions],
-            self.item_features[listed.reshape(-1)],
-        )
-        lift = lifts(self.trees, pair_features(terms, users, items)).reshape(listed.shape)
-        return Explanation(tuple(part.scaled(lift) for part in parts), baseline * lift, exact)
+        return Explanation(tuple(parts), baseline, exact)
 
     def predict(
         self, users: Queries, items: NDArray[np.int32], times: NDArray[np.int64] | None
@@ -348,7 +324,7 @@ class BlendFit(Fitted):
         shapes = (self.weights.shape, self.growth.shape, self.usual.shape, self.unrated.shape)
         return (
             count > 0
-            and (self.trees is None or are_sound(self.trees, count))
+            and (self.trees is None or are_valid(self.trees, count))
             and (self.trees is None or np.shape(self.item_features) == (n_items, N_ITEM_FEATURES))  # type: ignore[arg-type]
             and shapes == ((count,), (count,), (count, len(_LOG_LENGTHS)), (n_items,))
             and all(not isinstance(one, BlendFit) and one.validate(n_users, n_items) for one in everyone)

@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from penchant.data.attributes.features import Features
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows, starts_of
-lazy from penchant.models.baselines.bias import BiasFit
-lazy from penchant.scoring.dense import Vectors
+from penchant.scoring.dense import Vectors
 
 _MAX_SHARED = 6
 
@@ -110,6 +109,13 @@ class IndexRemap:
         return moved if isinstance(self._kept, slice) else moved.where(moved.columns >= 0)
 
 
+class Biases(Protocol):
+    """A `BiasFit`, which is itself a model and so cannot be imported here."""
+
+    @property
+    def items(self) -> Vectors: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Update:
     histories: Histories
@@ -121,5 +127,5 @@ class Update:
     """Those with new events or new attributes."""
     unfitted_items: NDArray[np.int32]
     """Those with new events or new attributes that the last full fit did not meet."""
-    biases: BiasFit | None
+    biases: Biases | None
     """Fitted to all the ratings."""

@@ -14,7 +14,7 @@ from penchant.data.sparse import SparseRows
 from penchant.errors import PenchantError
 from penchant.models.base import Fitted, Predictions, Queries
 from penchant.models.context import Update
-from penchant.scoring.attribution import Explanation, Listed, by_likeness
+from penchant.scoring.attribution import Explanation, ListedItems, by_similarity
 from penchant.scoring.dense import Products, Vectors
 
 Factors = Annotated[int, Meta(ge=1, le=4_096, description="The length of each user's and item's vector.")]
@@ -46,7 +46,7 @@ class FactorFit(Fitted):
     ) -> Predictions:
         return Predictions(self.score(users).at(np.arange(len(items), dtype=np.int32), items))
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """With no closed form for a vector, its part goes to the liked items most like the listed one."""
         scores = FactorFit.score(self, queries)
         baseline = scores.offsets_at(listed)
@@ -55,41 +55,41 @@ class FactorFit(Fitted):
         likes, products = queries.own_histories().likes, scores.products_at(listed)
         likes = likes.where(self.items.known[likes.columns]).as_ones()
         baseline += products * (likes.row_counts == 0)[:, None]
-        shares = by_likeness(likes, self.items.directions.padded, listed, products)
+        shares = by_similarity(likes, self.items.directions.padded, listed, products)
         return Explanation((shares,), baseline, exact=False)
 
-    def updated(self, change: Update) -> Self | None:
+    def updated(self, update: Update) -> Self | None:
         """Refresh the touched users, then place the touched items that no fit has seen. Others stay."""
-        grown, new = self.grown(change), change.unfitted_items
+        grown, new = self.grown(update), update.unfitted_items
         blank = Vectors.of(
             np.zeros((len(new), grown.items.width)), np.zeros(len(new)), np.zeros(len(new), bool)
         )
-        grown = replace(grown, items=grown.items.with_rows(new, blank)).with_users_refreshed(change)
+        grown = replace(grown, items=grown.items.with_rows(new, blank)).with_users_refreshed(update)
         if not len(new):
             return grown
         return replace(
-            grown, items=grown.items.with_rows(new, grown.fold_in_items(change, new))
-        ).with_users_refreshed(change, only_unknown=True)
+            grown, items=grown.items.with_rows(new, grown.fold_in_items(update, new))
+        ).with_users_refreshed(update, only_unknown=True)
 
-    def grown(self, change: Update) -> Self:
+    def grown(self, update: Update) -> Self:
         """With a place for each new user and item."""
         return replace(
-            self, users=change.users.of_vectors(self.users), items=change.items.of_vectors(self.items)
+            self, users=update.users.of_vectors(self.users), items=update.items.of_vectors(self.items)
         )
 
-    def with_users_refreshed(self, change: Update, only_unknown: bool = False) -> Self:
-        rows, described = change.touched_users, change.given.users
+    def with_users_refreshed(self, update: Update, only_unknown: bool = False) -> Self:
+        rows, described = update.touched_users, update.given.users
         rows = rows[~self.users.known[rows]] if only_unknown else rows
         if not len(rows):
             return self
         folded = self.fold_in(
-            change.histories.take(rows), None if described is None else described.take(rows)
+            update.histories.take(rows), None if described is None else described.take(rows)
         )
         return replace(self, users=self.users.with_rows(rows, folded))
 
-    def fold_in_items(self, change: Update, new: NDArray[np.int32]) -> Vectors:
+    def fold_in_items(self, update: Update, new: NDArray[np.int32]) -> Vectors:
         """Each new item as the mean of the items that its fans like, held back while they are few."""
-        likes = change.histories.likes
+        likes = update.histories.likes
         fans = of_items(likes, new)
         others = likes.take(fans.columns)
         others = others.where(self.items.known[others.columns])
@@ -101,9 +101,9 @@ class FactorFit(Fitted):
             len(fans.columns),
         )
         mix = by_fan.scaled(rows=1 / (fans.row_counts + 2.0)).to_scipy() @ shares
-        if change.biases is not None and self.rates:
+        if update.biases is not None and self.rates:
             return Vectors.of(
-                mix @ self.items.factors, change.biases.items.offsets[new], change.biases.items.known[new]
+                mix @ self.items.factors, update.biases.items.offsets[new], update.biases.items.known[new]
             )
         return Vectors.of(
             mix @ self.items.factors,

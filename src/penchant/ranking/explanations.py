@@ -58,7 +58,7 @@ def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
 
     def explain(start: int, stop: int) -> bool:
         some, rows = queries.take(slice(start, stop)), slice(start * k, stop * k)
-        explanation = ranker.fitted.explain(some, listed[start:stop])
+        explanation = ranker.scorer.explain(some, listed[start:stop])
         baseline[start:stop] = explanation.baseline
         if explanation.parts:
             whole = _merged(explanation.parts, histories.n_items)

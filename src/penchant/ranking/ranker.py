@@ -1,5 +1,6 @@
 """Every question that a fitted model can answer, in indices: the model first, then the fallback."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +18,9 @@ from penchant.ranking.exclusions import Exclusions
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.filters import Allowed
 from penchant.ranking.lists import Lists
-from penchant.scoring.dense import Products, Scores, Vectors
+from penchant.ranking.rerank.trees import TreeReranker
+from penchant.scoring.base import Rankable
+from penchant.scoring.dense import Vectors, as_products
 
 Repeats = Literal["exclude", "allow", "only"]
 
@@ -31,22 +34,25 @@ class Ranker:
     index: IVFIndex | None = None
     similar_index: IVFIndex | None = None
 
+    @functools.cached_property
+    def scorer(self) -> Fitted | TreeReranker:
+        """What gives the final scores: the reranking stage if there is one, or else the fitted model."""
+        return TreeReranker.of(self.fitted) or self.fitted
+
     def searched_vectors(self) -> tuple[Vectors, Vectors] | None:
         """The item vectors of lists and of similar items, if both are products of vectors."""
         nobody = np.full(1, -1, np.int32)
-        scores, likeness = (
-            self.fitted.score(Queries(self.histories, nobody, True)),
-            self.fitted.similar(nobody + 1),
-        )
-        if isinstance(scores, Products) and isinstance(likeness, Products) and likeness.items.known.any():
-            return scores.items, likeness.items
+        scores = as_products(self.scorer.score(Queries(self.histories, nobody, True)))
+        similar = as_products(self.fitted.similar(nobody + 1))
+        if scores and similar and similar.items.known.any():
+            return scores.items, similar.items
         return None
 
     def _add_model(
-        self, lists: Lists, scores: Scores, hidden: Exclusions, allowed: Allowed, index: IVFIndex | None
+        self, lists: Lists, scores: Rankable, hidden: Exclusions, allowed: Allowed, index: IVFIndex | None
     ) -> None:
-        if index is not None and isinstance(scores, Products):
-            index.fill(lists, self.model.source, scores, hidden, allowed)
+        if index is not None and (products := as_products(scores)):
+            index.fill(lists, self.model.source, products, hidden, allowed)
             if lists.full:
                 return
         lists.add_best(self.model.source, scores, hidden, allowed)
@@ -66,7 +72,7 @@ class Ranker:
             Lists(len(rows), k),
             Exclusions(queries.histories.events, rows[:, None]).plus(excluded),
         )
-        self._add_model(lists, self.fitted.score(queries), hidden, allowed, self.index)
+        self._add_model(lists, self.scorer.score(queries), hidden, allowed, self.index)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
                 hidden = Exclusions.of(queries.own_histories().passed_over()).plus(excluded)
@@ -78,7 +84,7 @@ class Ranker:
     ) -> Lists:
         """The best of each query's own candidates. Those in `no_filler` are kept from the fallback."""
         lists = Lists(len(queries), k)
-        scores = self.fitted.score(queries).at(candidates.entry_rows(), candidates.columns)
+        scores = self.scorer.score(queries).at(candidates.entry_rows(), candidates.columns)
         lists.add_best_of(self.model.source, candidates.with_values(scores))
         rest = candidates.where(np.isnan(scores))
         if no_filler is not None:
@@ -130,7 +136,7 @@ class Ranker:
         eligible &= (events.row_counts > 0) | self.model.reads_user_features  # nothing else is known of them
         users = np.flatnonzero(eligible if allowed is None else eligible & allowed).astype(np.int32)
 
-        everyone = self.fitted.score(Queries(self.histories, users, stored=True))
+        everyone = self.scorer.score(Queries(self.histories, users, stored=True))
         scores = everyone.at(_each(len(users)), np.full(len(users), item, np.int32))
         candidates = SparseRows(np.array([0, len(users)]), users, scores, len(events))
         lists = Lists(1, k)
@@ -154,7 +160,7 @@ class Ranker:
         """
         scale = self.histories.scale
         if scale is None or self.model.predicts_ratings:
-            predictions = self.fitted.predict(Queries(self.histories, users, stored=True), items, times)
+            predictions = self.scorer.predict(Queries(self.histories, users, stored=True), items, times)
         else:
             predictions = Predictions(np.full(len(users), np.nan, np.float32))
         unknown = np.isnan(predictions.values)
@@ -169,10 +175,10 @@ class Ranker:
             histories.validate()
             and self.fitted.validate(histories.n_users, histories.n_items)
             and self.fallback.validate(histories)
-            and self._has_sound_indexes()
+            and self._has_valid_indexes()
         )
 
-    def _has_sound_indexes(self) -> bool:
+    def _has_valid_indexes(self) -> bool:
         indexes = (self.index, self.similar_index)
         if not any(indexes):
             return True

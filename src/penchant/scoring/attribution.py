@@ -10,7 +10,7 @@ from penchant.kernels import attribution as kernels
 from penchant.kernels.jit import Matrix
 from penchant.kernels.simd import padded_zeros
 
-Listed = NDArray[np.int32]
+ListedItems = NDArray[np.int32]
 """The items to explain, queries × places. −1 is a place to skip, and what stands for it is never read."""
 
 
@@ -23,7 +23,7 @@ class Attributions:
     of_features: bool = False
 
     @classmethod
-    def zeros(cls, causes: SparseRows, listed: Listed) -> Attributions:
+    def zeros(cls, causes: SparseRows, listed: ListedItems) -> Attributions:
         return cls(causes, padded_zeros(len(causes.columns), listed.shape[1]))
 
     def scaled(self, factors: NDArray[np.floating]) -> Attributions:
@@ -50,21 +50,21 @@ class Explanation:
 
 
 def through_sparse_rows(
-    weights: SparseRows, own: SparseRows, aims: SparseRows, listed: Listed
+    weights: SparseRows, own: SparseRows, aims: SparseRows, listed: ListedItems
 ) -> Attributions:
     """For a score of Σ weight × (the history item's row of `own` · the listed item's row of `aims`)."""
-    shares = Attributions.zeros(weights, listed)
+    attributions = Attributions.zeros(weights, listed)
     most = min(int(aims.row_counts[listed].sum(axis=1).max(initial=0)), aims.n_columns)
     kernels.through_sparse_rows(
         *weights.arrays,
         *own.arrays,
         *aims.arrays,
         listed,
-        shares.amounts,
+        attributions.amounts,
         np.zeros(aims.n_columns, np.int32),
         padded_zeros(most + 1, listed.shape[1]),
     )
-    return shares
+    return attributions
 
 
 def through_ridge(
@@ -73,28 +73,30 @@ def through_ridge(
     fixed: Matrix,
     diagonals: NDArray[np.floating],
     n_factors: int,
-    listed: Listed,
+    listed: ListedItems,
     pulls: Matrix | None = None,
 ) -> Explanation:
     """For a vector that solves a ridge regression on the history, and so is linear in its targets.
 
-    Hu, Koren and Volinsky (2008), section 5. The arguments are those of `kernels.shares.through_ridge`.
+    Hu, Koren and Volinsky (2008), section 5. The arguments are those of `kernels.attribution.through_ridge`.
     """
-    shares, (count, places), width = Attributions.zeros(weights, listed), listed.shape, fixed.shape[1]
+    attributions, (count, places), width = Attributions.zeros(weights, listed), listed.shape, fixed.shape[1]
     pulled = padded_zeros(count, places)
     kernels.through_ridge(
         *(*weights.arrays, targets, fixed, np.ascontiguousarray(diagonals, np.float32)),
-        *(fixed[:0] if pulls is None else pulls, n_factors, listed, shares.amounts, pulled),
+        *(fixed[:0] if pulls is None else pulls, n_factors, listed, attributions.amounts, pulled),
         *(padded_zeros(width, width), padded_zeros(width, places), padded_zeros(kernels.TILE, width)),
         np.empty(width, np.float32),
     )
-    return Explanation((shares,), pulled[:, :places])
+    return Explanation((attributions,), pulled[:, :places])
 
 
-def by_likeness(likes: SparseRows, directions: Matrix, listed: Listed, totals: Matrix) -> Attributions:
-    """`totals`, dealt out to the liked items by their squared cosines with the listed one, if above 0."""
-    shares = Attributions.zeros(likes, listed)
+def by_similarity(likes: SparseRows, directions: Matrix, listed: ListedItems, totals: Matrix) -> Attributions:
+    """`totals`, divided among the liked items by their squared cosines with the listed one, if above 0."""
+    attributions = Attributions.zeros(likes, listed)
     sides = padded_zeros(directions.shape[1], listed.shape[1])
-    kernels.through_products(likes.row_start, likes.columns, directions, listed, shares.amounts, sides)
-    shares.amounts[:] = (np.square(shares.amounts.clip(0)) + np.float32(1e-6)) * likes.values[:, None]
-    return shares.scaled(totals / shares.totals(listed.shape[1]).clip(1e-20))
+    kernels.through_products(likes.row_start, likes.columns, directions, listed, attributions.amounts, sides)
+    attributions.amounts[:] = (np.square(attributions.amounts.clip(0)) + np.float32(1e-6)) * likes.values[
+        :, None
+    ]
+    return attributions.scaled(totals / attributions.totals(listed.shape[1]).clip(1e-20))

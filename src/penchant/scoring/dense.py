@@ -1,4 +1,4 @@
-"""The first shape of scores: query vectors times item vectors. `Scores` is any of the shapes."""
+"""Scores that are query vectors times item vectors."""
 
 import functools
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.kernels.jit import Matrix
 from penchant.kernels.products import score_pairs
 from penchant.kernels.simd import LANES, padded, padded_zeros
 from penchant.kernels.sums import add_products
-from penchant.kernels.top_k import PANEL, TILE
-from penchant.models.trees import Reranked
+from penchant.kernels.top_k import PANEL, TILE, top_of_products
 from penchant.runtime import parallel
-from penchant.scoring.blocks import Blocks
-from penchant.scoring.sparse import SparseProducts
-from penchant.scoring.sums import Sums
+from penchant.scoring.base import Excluded, ItemMask, Rankable, Scores, TopK, item_marks
 
 _PAIRS_PER_CHUNK = 1 << 16
+_QUERIES_PER_CHUNK = 512
+_WORTH_REPACKING = 64  # queries; fewer would spend longer packing the allowed items than skipping the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ class Vectors:
 
 
 @dataclass(frozen=True, eq=False)
-class Products:
+class Products(Scores):
     """Query q scores item i as both offsets plus `queries.factors[rows[q]] · items.factors[i]`."""
 
     queries: Vectors
@@ -147,16 +147,44 @@ class Products:
         queries = Vectors.of(self.queries.factors[self.rows] * known[:, None], known=known)
         return Products(queries, np.arange(len(known), dtype=np.int32), self.items)
 
-    def add_to(
-        self, totals: NDArray[np.float32], positions: NDArray[np.int32], weights: NDArray[np.float32]
+    def query_offsets(self) -> Matrix:
+        return self.queries.offsets[self.rows][:, None]
+
+    def fill(self, lists: TopK, excluded: Excluded, allowed: ItemMask) -> None:
+        count, items = len(lists.counts), self.items
+        if count == 1:
+            return self._fill_span(0, 1, lists, items.panels, excluded, allowed)
+        if allowed is not None and count >= _WORTH_REPACKING:
+            panels = items.panels_of(items.known & allowed)
+        else:
+            panels = items.panels
+        spans = parallel.spans(count, _QUERIES_PER_CHUNK)
+        parallel.run(self._fill_span, spans, lists, panels, excluded, allowed)
+        return None
+
+    def _fill_span(
+        self, start: int, stop: int, lists: TopK, panels: Panels, excluded: Excluded, allowed: ItemMask
     ) -> None:
-        """For centred queries, with any weights already in their vectors."""
-        sums = np.empty((TILE, PANEL), np.float32)
-        add_products(self.rows[positions], self.queries.factors, self.items.panels_in_order, totals, sums)
+        queries, (matrix, rows) = self.queries, excluded
+        top_of_products(
+            start, stop, self.rows, queries.factors, queries.offsets, queries.known,
+            panels.values, panels.items, panels.ceilings,
+            rows, matrix.row_start, matrix.columns,
+            lists.items.ravel(), lists.scores, lists.counts, item_marks(matrix.n_columns, allowed),
+            np.empty(TILE * (lists.k + 1), np.int64), np.empty((TILE + 1, PANEL), np.float32),
+        )  # fmt: skip
+
+    def add_to(self, totals: Matrix, positions: NDArray[np.int32], weights: NDArray[np.float32]) -> None:
+        rows, sums = self.rows[positions], np.empty((TILE, PANEL), np.float32)
+        weights = weights * ((rows >= 0) & self.queries.known[rows])
+        into = totals if (weights == 1).all() else padded_zeros(*totals.shape)
+        add_products(rows, self.queries.factors, self.items.panels_in_order, into, sums)
+        if into is not totals:
+            totals += into * weights[:, None]
 
     def offsets_at(self, listed: NDArray[np.int32]) -> NDArray[np.float32]:
         """Both offsets, for each query and each item of its row."""
-        return self.queries.offsets[self.rows][:, None] + self.items.offsets[listed]
+        return self.query_offsets() + self.items.offsets[listed]
 
     def products_at(self, listed: NDArray[np.int32]) -> NDArray[np.float32]:
         """The rest of those scores."""
@@ -166,4 +194,6 @@ class Products:
         )
 
 
-Scores = Products | SparseProducts | Blocks | Sums | Reranked
+def as_products(scores: Rankable | None) -> Products | None:
+    """The scores, if they are products of vectors, which can be indexed and concatenated."""
+    return scores if type(scores) is Products else None

@@ -1,4 +1,4 @@
-"""The second shape of scores: sparse rows, such as histories, times a sparse matrix."""
+"""Scores that are sparse rows, such as histories, times a sparse matrix."""
 
 import functools
 from dataclasses import dataclass
@@ -14,14 +14,16 @@ from penchant.kernels.simd import padded, padded_zeros
 from penchant.kernels.sparse_products import CO_RATED, SCALED
 from penchant.kernels.sums import add_sparse_products
 from penchant.runtime import parallel, progress
-from penchant.scoring.attribution import Explanation, Listed, through_sparse_rows
+from penchant.scoring.attribution import Explanation, ListedItems, through_sparse_rows
+from penchant.scoring.base import Excluded, ItemMask, Scores, TopK, item_marks
 
 _ROWS_PER_CHUNK = 64
+_QUERIES_PER_CHUNK = 128
 _PAIRS_PER_CHUNK = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class SparseProducts:
+class SparseProducts(Scores):
     """Query q scores row `rows[q]` of `left` × `right`. Where that is not above 0, it has no opinion.
 
     The other fields turn sums into similarities; see `kernels.sparse_products`.
@@ -57,37 +59,20 @@ class SparseProducts:
         )
         return rows.astype(np.float32), padded(columns[None])
 
-    def fill(
-        self,
-        start: int,
-        stop: int,
-        hidden: SparseRows,
-        hidden_rows: NDArray[np.int32],
-        blocked: NDArray[np.uint8],
-        items: NDArray[np.int32],
-        scores: NDArray[np.float32],
-        counts: NDArray[np.int32],
-    ) -> None:
-        """Add their best columns to the lists of queries `start` to `stop`."""
+    def fill(self, lists: TopK, excluded: Excluded, allowed: ItemMask) -> None:
+        parallel.run(
+            self._fill_span, parallel.spans(len(lists), _QUERIES_PER_CHUNK), lists, excluded, allowed
+        )
+
+    def _fill_span(self, start: int, stop: int, lists: TopK, excluded: Excluded, allowed: ItemMask) -> None:
+        matrix, rows = excluded
         sums = padded_zeros(4 if self.rule == CO_RATED else 1, self.right.n_columns)
         sparse_products.top_of_sparse_products(
-            start,
-            stop,
-            self.rows,
-            *self._factors,
-            self.rule,
-            *self._sizes,
-            self.shrinkage,
-            hidden_rows,
-            hidden.row_start,
-            hidden.columns,
-            items.reshape(-1),
-            scores,
-            counts,
-            blocked,
-            np.empty(scores.shape[1], np.int64),
-            sums,
-        )
+            start, stop, self.rows, *self._factors, self.rule, *self._sizes, self.shrinkage,
+            rows, matrix.row_start, matrix.columns,
+            lists.items.reshape(-1), lists.scores, lists.counts, item_marks(matrix.n_columns, allowed),
+            np.empty(lists.k, np.int64), sums,
+        )  # fmt: skip
 
     def add_to(
         self, totals: NDArray[np.float32], positions: NDArray[np.int32], weights: NDArray[np.float32]
@@ -95,7 +80,7 @@ class SparseProducts:
         sums = padded_zeros(1, self.right.n_columns)
         add_sparse_products(self.rows[positions], weights, *self._factors, totals, sums)
 
-    def explained(self, listed: Listed) -> Explanation:
+    def explained(self, listed: ListedItems) -> Explanation:
         """Where the left side is each query's own history, and sums are plain."""
         identity = SparseRows.identity(self.right.n_columns)
         return Explanation((through_sparse_rows(self.left, self.right, identity, listed),))
@@ -103,14 +88,9 @@ class SparseProducts:
     def pruned(self, k: int, itself: NDArray[np.int32] | None = None) -> SparseRows:
         """Each query's best `k` columns, best first, apart from the column `itself[q]`."""
         count, width = len(self.rows), self.right.n_columns
-        k = min(k, width)
-        items, scores, counts = (
-            np.empty((count, k), np.int32),
-            np.empty((count, k), np.float32),
-            np.zeros(count, np.int32),
-        )
-        hidden = SparseRows.one_each(np.zeros(0, np.int32) if itself is None else itself, width)
-        hidden_rows = (np.full(count, -1) if itself is None else np.arange(count)).astype(np.int32)[:, None]
+        lists = TopK(count, min(k, width))
+        excluded = SparseRows.one_each(np.zeros(0, np.int32) if itself is None else itself, width)
+        excluded_rows = (np.full(count, -1) if itself is None else np.arange(count)).astype(np.int32)[:, None]
         with (
             progress.task("Finding neighbours", count)
             if count > _ROWS_PER_CHUNK
@@ -118,12 +98,12 @@ class SparseProducts:
         ):
 
             def fill(start: int, stop: int) -> None:
-                self.fill(start, stop, hidden, hidden_rows, np.zeros(width, np.uint8), items, scores, counts)
+                self._fill_span(start, stop, lists, (excluded, excluded_rows), None)
                 advance(stop - start)
 
             parallel.run(fill, parallel.spans(count, _ROWS_PER_CHUNK))
-        filled = np.arange(k) < counts[:, None]
-        return SparseRows(starts_of(counts), items[filled], scores[filled], width)
+        filled = lists.filled()
+        return SparseRows(starts_of(lists.counts), lists.items[filled], lists.scores[filled], width)
 
     def at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]:
         """The plain product for each (query, item) pair, or NaN where it is not above 0."""

@@ -1,32 +1,25 @@
-"""The fourth shape of scores: a weighted sum of the other three."""
+"""A weighted sum of other scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.kernels.jit import Matrix
 from penchant.kernels.simd import padded_zeros
 from penchant.kernels.top_k import PANEL
-
-
-class Part(Protocol):
-    def at(self, positions: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.float32]: ...
-
-    def add_to(
-        self, totals: NDArray[np.float32], positions: NDArray[np.int32], weights: NDArray[np.float32]
-    ) -> None: ...
+from penchant.scoring.base import Excluded, ItemMask, Scores, TopK
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class Sums(Scores):
     """Each part has a weight for each query, and adds nothing where it has no opinion.
 
     Where the sum is not above 0, there is no opinion either.
     """
 
-    parts: Sequence[tuple[Part, NDArray[np.float32]]]
+    parts: Sequence[tuple[Scores, NDArray[np.float32]]]
     n_items: int
 
     def _zeros(self, count: int) -> NDArray[np.float32]:
@@ -38,6 +31,15 @@ class Sums:
         for part, weights in self.parts:
             part.add_to(totals, positions, weights[positions])
         return totals
+
+    def fill(self, lists: TopK, excluded: Excluded, allowed: ItemMask) -> None:
+        def fill(start: int, stop: int) -> None:
+            lists.add_rows(start, self.compute(np.arange(start, stop, dtype=np.int32)), excluded, allowed)
+
+        lists.in_blocks(fill)
+
+    def add_to(self, totals: Matrix, positions: NDArray[np.int32], weights: NDArray[np.float32]) -> None:
+        totals += self.compute(positions).clip(0) * weights[:, None]
 
     def layers(self, positions: NDArray[np.int32]) -> list[NDArray[np.float32]]:
         """Such rows for each part alone."""

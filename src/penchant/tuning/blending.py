@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from penchant.data.sparse import SparseRows, starts_of
 from penchant.evaluation.metrics.formulas import PerUser
-from penchant.models.blend import Blend, by_length, centred, inverse_scale, log_lengths, usual_best
+from penchant.models.blend import Blend, by_length, inverse_scale, log_lengths, score_scales
 from penchant.models.search_space import rounded
 from penchant.ranking.lists import Lists
 from penchant.tuning.trials import Trial, lead
@@ -26,7 +26,7 @@ _CLEAR_GAIN = 0.5  # standard errors
 _WORTH_A_MEMBER = 1.003
 _ROUNDS = 3
 
-Mix = tuple[tuple[float, float], ...]
+MemberWeights = tuple[tuple[float, float], ...]
 """Each member's weight and growth."""
 
 
@@ -43,7 +43,7 @@ class Candidates:
     @classmethod
     def of(cls, members: Sequence[Trial], validation: Validation[Users]) -> Candidates:
         usual = {
-            ranker: usual_best(ranker.fitted, ranker.histories)
+            ranker: score_scales(ranker.fitted, ranker.histories)
             for member in members
             for ranker in member.rankers.values()
         }
@@ -60,7 +60,7 @@ class Candidates:
             lengths.append(log_lengths(part.queries))
             scores.append(
                 [
-                    np.nan_to_num(centred(ranker.fitted.score(part.queries)).at(users, items))
+                    np.nan_to_num(ranker.fitted.score(part.queries).centred().at(users, items))
                     * inverse_scale(usual[ranker], lengths[-1])[users]
                     for ranker in rankers
                 ]
@@ -91,7 +91,7 @@ class Candidates:
         weights = (weight * by_length(growth, self.lengths)).astype(np.float32)
         return self.scores[member] * np.repeat(weights, self.items.row_counts)
 
-    def total(self, mix: Mix, without: int = -1) -> NDArray[np.float32]:
+    def total(self, mix: MemberWeights, without: int = -1) -> NDArray[np.float32]:
         parts = (self.part_of(one, *mix[one]) for one in range(len(mix)) if mix[one][0] and one != without)
         return sum(parts, np.zeros(self.scores.shape[1], np.float32))
 
@@ -120,11 +120,11 @@ def _steps(weight: float, growth: float) -> Iterator[tuple[float, float]]:
         yield from ((weight, round(growth + step, 1)) for step in _GROWTH_STEPS)
 
 
-def _alone(count: int) -> Mix:
+def _alone(count: int) -> MemberWeights:
     return ((1.0, 0.0), *[(0.0, 0.0)] * (count - 1))
 
 
-def _climbed(candidates: Candidates) -> Mix:
+def _climbed(candidates: Candidates) -> MemberWeights:
     """From the first member alone. Each round tries the members in the order of what they would gain."""
     mix = _alone(len(candidates.scores))
     merits = candidates.merits(candidates.total(mix))
@@ -158,7 +158,7 @@ class Mixed:
     """Some weights of the members, as a model and as a trial."""
 
     candidates: Candidates
-    mix: Mix
+    mix: MemberWeights
     blend: Blend
     trial: Trial
 

@@ -40,7 +40,7 @@ def expected_seconds(validation: Validation[Users]) -> float:
 class _Examples:
     """A row for each candidate."""
 
-    facts: Matrix
+    features: Matrix
     owners: NDArray[np.int32]
     is_hit: NDArray[np.bool_]
     is_leading: NDArray[np.bool_]
@@ -68,11 +68,11 @@ class _Examples:
         parts = [
             candidates.part_of(member, *setting) for member, setting in enumerate(mixed.mix) if setting[0]
         ]
-        facts = trees.pair_features(parts, np.vstack(users)[owners], np.vstack(items))
+        features = trees.pair_features(parts, np.vstack(users)[owners], np.vstack(items))
         places = np.empty(len(owners), np.int64)
-        places[np.lexsort((-facts[:, 0], owners))] = np.arange(len(owners)) - starts[owners]
-        is_leading = (places < _LEADING * validation.target.k) & (facts[:, 0] > 0)
-        return cls(facts, owners, candidates.relevant.at(owners, columns) > 0, is_leading)
+        places[np.lexsort((-features[:, 0], owners))] = np.arange(len(owners)) - starts[owners]
+        is_leading = (places < _LEADING * validation.target.k) & (features[:, 0] > 0)
+        return cls(features, owners, candidates.relevant.at(owners, columns) > 0, is_leading)
 
     def learnt(self, chosen: NDArray[np.bool_], k: int) -> Matrix:
 
@@ -80,7 +80,7 @@ class _Examples:
         chosen &= np.isin(self.owners, self.owners[chosen & self.is_hit])
         if np.count_nonzero(chosen) < 4 * _LEAF:
             return _NO_LIFT
-        facts, sizes = self.facts[chosen], np.unique(self.owners[chosen], return_counts=True)[1]
+        features, sizes = self.features[chosen], np.unique(self.owners[chosen], return_counts=True)[1]
         options = {
             "objective": "lambdarank",
             "lambdarank_truncation_level": k + 5,
@@ -96,7 +96,7 @@ class _Examples:
             "verbosity": -1,
         }
         examples = lightgbm.Dataset(
-            facts, self.is_hit[chosen], group=sizes, init_score=_SHARPNESS * np.log(facts[:, 0])
+            features, self.is_hit[chosen], group=sizes, init_score=_SHARPNESS * np.log(features[:, 0])
         )
         return as_rows(lightgbm.train(options, examples, _TREES), 1 / _SHARPNESS)
 
@@ -126,12 +126,12 @@ def reranked(mixed: Mixed, validation: Validation[Users]) -> Trial:
         cells, count = validation.units[examples.owners] % 2, 2
         if validation.cut == "period":
             cells, count = 2 * cells + mixed.candidates.items.columns % 2, 4
-        sums = examples.facts[:, 0].copy()
+        sums = examples.features[:, 0].copy()
         before = mixed.candidates.merits(sums)
         learnt = parallel.run(examples.learnt, [(cells == cell,) for cell in range(count)], k)
         for cell, rows in enumerate(learnt):
             opposite = cells == count - 1 - cell
-            sums[opposite] *= trees.lifts(rows, examples.facts[opposite])
+            sums[opposite] *= trees.lifts(rows, examples.features[opposite])
         after = mixed.candidates.merits(sums)
         trial.merits = mixed.trial.merits + after - before
         trial.merit = float(trial.merits.mean())

@@ -36,7 +36,7 @@ class Bias(Model):
 
     name = "bias"
     rating_search_priority = 0
-    needs_ratings = predicts_ratings = True
+    needs_ratings = True
 
     damping: Damping = 3.0
     iterations: Annotated[Count, Meta(description="The most sweeps over the ratings.")] = 50
@@ -44,7 +44,7 @@ class Bias(Model):
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         return {"damping": space.scale("damping", 0.5, 50)}
 
-    def fit(self, histories: Histories, given: FitContext) -> BiasFit:
+    def fit(self, histories: Histories, context: FitContext) -> BiasFit:
         ratings = histories.events
         if not len(ratings.values):  # an update has forgotten every user
             middle = (histories.scale.low + histories.scale.high) / 2 if histories.scale else 0.0
@@ -89,7 +89,7 @@ class BiasFit(FactorFit):
     mean: float
     damping: float
 
-    def updated(self, change: Update) -> None:
+    def updated(self, update: Update) -> None:
         return None
 
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:

@@ -13,7 +13,7 @@ from penchant.models.base import Fitted, Model, Queries
 from penchant.models.context import FitContext
 from penchant.models.search_space import SearchSpace
 from penchant.models.weighting import EventWeighting, HalfLife
-from penchant.scoring.attribution import Explanation, Listed
+from penchant.scoring.attribution import Explanation, ListedItems
 from penchant.scoring.sparse import SparseProducts
 
 _TIE_BREAK = 1e-3
@@ -32,7 +32,7 @@ class BuyAgain(Model):
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         return {"half_life": space.half_life(7, 2)}
 
-    def fit(self, histories: Histories, given: FitContext) -> BuyAgainFit:
+    def fit(self, histories: Histories, context: FitContext) -> BuyAgainFit:
         popularity = histories.likes.column_counts / max(histories.n_users, 1)
         itself = SparseRows.identity(histories.n_items)
         return BuyAgainFit(
@@ -51,7 +51,7 @@ class BuyAgainFit(Fitted):
     def score(self, queries: Queries) -> SparseProducts:
         return SparseProducts(*self.event_weighting.of_queries(queries), self.itself)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         return self.score(queries).explained(listed)
 
     def validate(self, n_users: int, n_items: int) -> bool:

@@ -20,7 +20,7 @@ from penchant.models.base import Fitted, Model, Queries
 from penchant.models.context import FitContext
 from penchant.models.search_space import SearchSpace
 from penchant.models.weighting import EventWeighting, HalfLife, Recency
-from penchant.scoring.attribution import Explanation, Listed
+from penchant.scoring.attribution import Explanation, ListedItems
 from penchant.scoring.dense import Products, Vectors
 
 _ANYONE = Vectors.of(offsets=np.zeros(1))
@@ -58,7 +58,7 @@ class Popular(Model):
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         return {"half_life": space.half_life(11, 2)}
 
-    def fit(self, histories: Histories, given: FitContext) -> PopularFit:
+    def fit(self, histories: Histories, context: FitContext) -> PopularFit:
         if self.by == "likes":
             likes = EventWeighting.of(histories, "binary", self.half_life).likes(histories)
             counts = likes.column_counts.astype(float) if likes.is_binary else likes.column_sums()
@@ -98,7 +98,7 @@ class PopularFit(Fitted):
         users = Vectors.of(offsets=self.user_weight * means)
         return Products(users, np.arange(len(queries), dtype=np.int32), self.items)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         return Explanation(baseline=self.score(queries).offsets_at(listed))
 
     def validate(self, n_users: int, n_items: int) -> bool:

@@ -24,7 +24,7 @@ from penchant.models.factors import alternating
 from penchant.models.factors.alternating import Terms
 from penchant.models.search_space import SearchSpace
 from penchant.runtime.options import Count, NonNegative
-from penchant.scoring.attribution import Attributions, Explanation, Listed
+from penchant.scoring.attribution import Attributions, Explanation, ListedItems
 from penchant.scoring.dense import Vectors
 
 
@@ -33,7 +33,7 @@ class ContentRegression(Model):
     """Each user's own weights on the items' features."""
 
     name = "content-regression"
-    needs_ratings = predicts_ratings = uses_features = needs_features = True
+    needs_ratings = needs_features = True
 
     regularization: Annotated[NonNegative, Meta(description="λ, the penalty on the weights.")] = 10.0
     terms: Annotated[Count, Meta(description="How many of the commonest labels and words to use.")] = 100
@@ -44,31 +44,31 @@ class ContentRegression(Model):
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         return {"regularization": space.scale("regularization", 0.1, 300)}
 
-    def fit(self, histories: Histories, given: FitContext) -> RegressionFit:
-        assert given.items is not None
+    def fit(self, histories: Histories, context: FitContext) -> RegressionFit:
+        assert context.items is not None
         is_number = np.concatenate(
             [
                 np.full(len(column.names()), column.kind in ("number", "embedding"))
-                for column in given.items.encoder.columns
+                for column in context.items.encoder.columns
             ]
         )
-        by_count = np.argsort(-given.items.plain.column_counts, kind="stable")
+        by_count = np.argsort(-context.items.plain.column_counts, kind="stable")
         used = np.union1d(np.flatnonzero(is_number), by_count[~is_number[by_count]][: self.terms]).astype(
             np.int32
         )
-        items = _item_vectors(given.items, used)
+        items = _item_vectors(context.items, used)
         unfitted = RegressionFit(Vectors.of(items.factors[:0]), items, used, self.regularization)
         return replace(unfitted, users=unfitted.fold_in(histories))
 
-    def update(self, fitted: Fitted, change: Update) -> Fitted:
+    def update(self, fitted: Fitted, update: Update) -> Fitted:
         assert isinstance(fitted, RegressionFit)
-        assert change.given.items is not None
+        assert update.given.items is not None
         grown = replace(
             fitted,
-            users=change.users.of_vectors(fitted.users),
-            items=_item_vectors(change.given.items, fitted.used),
+            users=update.users.of_vectors(fitted.users),
+            items=_item_vectors(update.given.items, fitted.used),
         )
-        return grown.with_users_refreshed(change)
+        return grown.with_users_refreshed(update)
 
 
 def _item_vectors(features: Features, used: NDArray[np.int32]) -> Vectors:
@@ -111,7 +111,7 @@ class RegressionFit(FactorFit):
         has_taste = ratings.with_values(differences.astype(np.float32)).row_sums() > 0
         return Vectors.of(weights, means + solved[:, width] - weights @ centre[:width], has_taste)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """A feature that nearly every item has, such as the year, counts by its distance from the mean."""
         scores, (count, places) = self.score(queries), listed.shape
         weights = scores.queries.factors[scores.rows]
@@ -119,10 +119,12 @@ class RegressionFit(FactorFit):
         causes = SparseRows.from_places(
             features, weights, np.ones(weights.shape, bool), int(self.used.max()) + 1
         )
-        shares = replace(Attributions.zeros(causes, listed), of_features=True)
+        attributions = replace(Attributions.zeros(causes, listed), of_features=True)
         amounts = (self.items.factors[listed] - self._centre) * weights[:, None]
-        shares.amounts[:, :places] = amounts.transpose(0, 2, 1).reshape(count * self.items.width, places)
-        return Explanation((shares,), scores.offsets_at(listed) + (weights @ self._centre)[:, None])
+        attributions.amounts[:, :places] = amounts.transpose(0, 2, 1).reshape(
+            count * self.items.width, places
+        )
+        return Explanation((attributions,), scores.offsets_at(listed) + (weights @ self._centre)[:, None])
 
     @functools.cached_property
     def _centre(self) -> NDArray[np.float32]:

@@ -24,7 +24,7 @@ from penchant.models.base import Fitted, Queries
 from penchant.models.context import FitContext
 from penchant.models.search_space import SearchSpace
 from penchant.models.weighting import EventWeighting, RankingModel
-from penchant.scoring.attribution import Attributions, Explanation, Listed, through_sparse_rows
+from penchant.scoring.attribution import Attributions, Explanation, ListedItems, through_sparse_rows
 from penchant.scoring.sparse import SparseProducts
 
 
@@ -35,7 +35,7 @@ class ContentSimilarity(RankingModel):
     name = "content"
     search_priority = 4
     needs_log = False
-    uses_features = needs_features = True
+    needs_features = True
 
     detail: Annotated[
         float, Meta(ge=0, le=1, description="From 0 to 1, how far items with many features are lifted.")
@@ -48,9 +48,9 @@ class ContentSimilarity(RankingModel):
         tilts = {"detail": space.between("detail", 0, 0.5), "rarity": space.between("rarity", 0, 2)}
         return super().search_space(space) | tilts
 
-    def fit(self, histories: Histories, given: FitContext) -> ContentFit:
-        assert given.items is not None
-        return ContentFit(given.items.weighted, self.event_weighting(histories), self.detail, self.rarity)
+    def fit(self, histories: Histories, context: FitContext) -> ContentFit:
+        assert context.items is not None
+        return ContentFit(context.items.weighted, self.event_weighting(histories), self.detail, self.rarity)
 
 
 def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
@@ -59,7 +59,7 @@ def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
 
 
 def shares_of_match(
-    likes: SparseRows, features: SparseRows, aims: SparseRows, listed: Listed
+    likes: SparseRows, features: SparseRows, aims: SparseRows, listed: ListedItems
 ) -> Attributions:
     """What each liked item adds to the product of its row's profile with a listed item's row of `aims`."""
     sums = SparseRows.from_scipy(likes.to_scipy() @ features.to_scipy())
@@ -99,10 +99,10 @@ class ContentFit(Fitted):
         return self._by_feature if self._tilted is self.features else self._tilted.transposed()
 
     def score(self, queries: Queries) -> SparseProducts:
-        tastes = profiles(self.event_weighting.of_queries(queries)[0], self.features)
-        return _matches(tastes, self._tilted_by_feature)
+        user_profiles = profiles(self.event_weighting.of_queries(queries)[0], self.features)
+        return _matches(user_profiles, self._tilted_by_feature)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         likes = self.event_weighting.of_queries(queries)[0]
         return Explanation((shares_of_match(likes, self.features, self._tilted, listed),))
 

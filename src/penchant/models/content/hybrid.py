@@ -26,7 +26,7 @@ from penchant.kernels.propagation import BLOCK
 from penchant.kernels.simd import padded
 from penchant.models.base import Queries
 from penchant.models.content.content_similarity import profiles, shares_of_match
-from penchant.models.content.hybrid_mix import Mix, Trial, matches
+from penchant.models.content.hybrid_mix import HybridMix, MixValidation, matches
 from penchant.models.context import FitContext, Update
 from penchant.models.factor_fit import factor_bytes, require_finite
 from penchant.models.factors import alternating
@@ -35,9 +35,10 @@ from penchant.models.search_space import SearchSpace
 from penchant.models.spectral import Gram, by_blocks, times
 from penchant.runtime import parallel, progress
 from penchant.runtime.options import NonNegative
-from penchant.scoring.attribution import Explanation, Listed
+from penchant.scoring.attribution import Explanation, ListedItems
+from penchant.scoring.base import Scores
 from penchant.scoring.blocks import Blocks
-from penchant.scoring.dense import Scores, Vectors
+from penchant.scoring.dense import Vectors
 
 _LAST_ITERATIONS = 3  # with the held-back likes in again
 
@@ -49,7 +50,7 @@ class Hybrid(ImplicitALS):
     name = "hybrid"
     search_priority = 8
     is_for_features = True
-    uses_features = reads_user_features = True
+    reads_user_features = True
 
     feature_penalty: Annotated[
         float, Meta(gt=0, description="Holds the features' weights back, relative to λ.")
@@ -72,19 +73,22 @@ class Hybrid(ImplicitALS):
             "popularity_damping": space.between("popularity_damping", 0, 0.8),
         }
 
-    def fit(self, histories: Histories, given: FitContext) -> HybridFit:
-        event_weighting, rng = self.event_weighting(histories), np.random.default_rng(given.seed)
+    def fit(self, histories: Histories, context: FitContext) -> HybridFit:
+        event_weighting, rng = self.event_weighting(histories), np.random.default_rng(context.seed)
         likes = event_weighting.likes(histories)
-        features = _weighted(given.items, histories.n_items)
-        mixes = Mix.choices(self.content_weight, self.popularity_damping)[
+        features = _weighted(context.items, histories.n_items)
+        mixes = HybridMix.choices(self.content_weight, self.popularity_damping)[
             : None if len(features.values) else 1
         ]
-        trial = Trial.of(histories, likes, rng) if len(mixes) > 1 else None
+        trial = MixValidation.of(histories, likes, rng) if len(mixes) > 1 else None
         systems = self.systems(Size.of(likes), event_weighting)
         users, items = (
             _Side(vectors, _with_intercept(described, len(vectors)), system, self)
             for vectors, described, system in zip(
-                self.starting_vectors(likes, given, rng), (given.users, given.items), systems, strict=True
+                self.starting_vectors(likes, context, rng),
+                (context.users, context.items),
+                systems,
+                strict=True,
             )
         )
         mix = mixes[0]
@@ -170,7 +174,7 @@ class HybridFit(ImplicitFit):
     user_weights: NDArray[np.float32]
     item_weights: NDArray[np.float32]
     item_features: SparseRows
-    mix: Mix
+    mix: HybridMix
     is_liked: NDArray[np.bool_]
 
     @functools.cached_property
@@ -192,15 +196,15 @@ class HybridFit(ImplicitFit):
         products = replace(super().score(queries), items=self._scaled_items)
         if not self.mix.content_weight:
             return products
-        tastes = profiles(self.event_weighting.of_queries(queries)[0], self.item_features)
-        tastes = tastes.with_values(tastes.values * self.mix.content_weight)
+        user_profiles = profiles(self.event_weighting.of_queries(queries)[0], self.item_features)
+        user_profiles = user_profiles.with_values(user_profiles.values * self.mix.content_weight)
 
         def vectors_of(positions: NDArray[np.int32]) -> Matrix:
             rows = products.rows[positions]
             return products.queries.factors[rows] * (rows >= 0)[:, None]
 
         def compute(positions: NDArray[np.int32]) -> Matrix:
-            block = matches(self.item_features, tastes.take(positions))
+            block = matches(self.item_features, user_profiles.take(positions))
             # Always a whole block, since BLAS rounds a narrower product differently.
             block += products.items.factors @ vectors_of(np.resize(positions, BLOCK)).T
             return block
@@ -209,7 +213,7 @@ class HybridFit(ImplicitFit):
             described = self.item_features.take(np.array([item], np.int32)).to_scipy().toarray()[0]
             return (
                 vectors_of(np.arange(len(queries), dtype=np.int32)) @ products.items.factors[item]
-                + tastes.to_scipy() @ described
+                + user_profiles.to_scipy() @ described
             )
 
         return Blocks(compute, of_item)
@@ -220,22 +224,22 @@ class HybridFit(ImplicitFit):
             described = queries.stored_features.take(queries.rows.clip(0))
         return self.user_priors(described, len(queries)) * penalties
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         plain, scales = super().explain(queries, listed), self._scales[listed]
         parts, likes = [plain.parts[0].scaled(scales)], self.event_weighting.of_queries(queries)[0]
         if weight := self.mix.content_weight:
-            shares = shares_of_match(likes, self.item_features, self.item_features, listed)
-            parts.append(shares.scaled(np.full((len(likes), 1), weight)))
+            attributions = shares_of_match(likes, self.item_features, self.item_features, listed)
+            parts.append(attributions.scaled(np.full((len(likes), 1), weight)))
         # Whoever has no likes has the prior itself, and not the solution that it pulls on.
         whole = replace(super().score(queries), items=self._scaled_items).products_at(listed)
         return Explanation(
             tuple(parts), np.where(likes.row_counts[:, None] > 0, plain.baseline * scales, whole)
         )
 
-    def updated(self, change: Update) -> HybridFit:
-        features = _weighted(change.given.items, change.items.count)
-        is_liked = change.histories.likes.column_counts > 0
-        return replace(super().updated(change), item_features=features, is_liked=is_liked)  # type: ignore[type-var,return-value]
+    def updated(self, update: Update) -> HybridFit:
+        features = _weighted(update.given.items, update.items.count)
+        is_liked = update.histories.likes.column_counts > 0
+        return replace(super().updated(update), item_features=features, is_liked=is_liked)  # type: ignore[type-var,return-value]
 
     def validate(self, n_users: int, n_items: int) -> bool:
         widths = {weights.shape[1:] for weights in (self.user_weights, self.item_weights)}

@@ -28,12 +28,12 @@ _DAMPINGS = (0.0, 0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
-class Mix:
+class HybridMix:
     content_weight: float
     popularity_damping: float
 
     @classmethod
-    def choices(cls, content_weight: float | None, damping: float | None) -> list[Mix]:
+    def choices(cls, content_weight: float | None, damping: float | None) -> list[HybridMix]:
         """The plainest is first."""
         return [
             cls(float(weight), float(each))
@@ -55,15 +55,15 @@ class Mix:
         return scales
 
 
-def matches(features: SparseRows, tastes: SparseRows) -> Matrix:
+def matches(features: SparseRows, user_profiles: SparseRows) -> Matrix:
     """Items × BLOCK: the cosine of each item with up to BLOCK profiles."""
     block = padded_zeros(features.n_columns, BLOCK)
-    block[tastes.columns, tastes.entry_rows()] = tastes.values
+    block[user_profiles.columns, user_profiles.entry_rows()] = user_profiles.values
     return times(features, block)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class MixValidation:
     """The likes without some users' latest few, and each of those users' very last."""
 
     rest: SparseRows
@@ -71,7 +71,7 @@ class Trial:
     answers: NDArray[np.int32]
 
     @classmethod
-    def of(cls, histories: Histories, likes: SparseRows, rng: np.random.Generator) -> Trial:
+    def of(cls, histories: Histories, likes: SparseRows, rng: np.random.Generator) -> MixValidation:
         """What comes next leans to less known items than a random like does. Without times, chance picks."""
         count = int(min(_HELD_BACK_USERS, _HELD_BACK_CELLS / likes.n_columns + 100))
         users = np.sort(rng.permutation(np.flatnonzero(likes.row_counts > 1))[:count]).astype(np.int32)
@@ -86,14 +86,16 @@ class Trial:
         kept[positions[from_end <= (theirs.row_counts // 3).clip(1, _MAX_HELD_BACK)[rows]]] = False
         return cls(likes.where(kept), users, likes.columns[positions[from_end == 1]])
 
-    def best(self, mixes: list[Mix], users: Matrix, items: Matrix, features: SparseRows) -> Mix:
+    def best(self, mixes: list[HybridMix], users: Matrix, items: Matrix, features: SparseRows) -> HybridMix:
         """The mix that ranks the answers best, if it beats the first by two standard errors."""
         if len(self.askers) <= 30:
             return mixes[0]
         dampings, weights = (
             {getattr(mix, name) for mix in mixes} for name in ("popularity_damping", "content_weight")
         )
-        scales = {damping: Mix(0, damping).scales(items, self.rest.column_counts > 0) for damping in dampings}
+        scales = {
+            damping: HybridMix(0, damping).scales(items, self.rest.column_counts > 0) for damping in dampings
+        }
 
         def gains(start: int, stop: int) -> NDArray[np.float64]:
             known, answers = (

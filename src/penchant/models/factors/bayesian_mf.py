@@ -1,6 +1,6 @@
 """Bayesian matrix factorisation: ratings averaged over many plausible models, with nothing to tune.
 
-    rating = μ + b_user + b_item + θ·x + (the user's mood on that day) + noise
+    rating = μ + b_user + b_item + θ·x + (the user's bias on that day) + noise
 
 Each vector's prior mean is a regression on who rated what, how much, and when (`priors.py`). Every variance
 is drawn too, so there is no penalty to choose. Gibbs sampling visits them all in turn, and the model keeps
@@ -53,8 +53,7 @@ class BayesianMF(Model):
 
     name = "bayes-mf"
     rating_search_priority = 2
-    starts_warm = True
-    needs_ratings = predicts_ratings = reads_times = uses_features = reads_user_features = True
+    needs_ratings = reads_times = reads_user_features = True
 
     factors: Factors = 48
     iterations: Annotated[Count, Meta(description="Gibbs sweeps. The first fifth are not kept.")] = 100
@@ -68,8 +67,8 @@ class BayesianMF(Model):
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         return {"factors": space.step("factors", [16, 32, 48, 64, 96])}
 
-    def fit(self, histories: Histories, given: FitContext) -> BayesianFit:
-        rng = np.random.default_rng(given.seed)
+    def fit(self, histories: Histories, context: FitContext) -> BayesianFit:
+        rng = np.random.default_rng(context.seed)
         ratings, mean, unit = standardised(histories.events, centre=True)
         by_item, order = ratings.transposed_with_order()
         # An outlier would stretch the priors' slope over time, and stand for today.
@@ -81,18 +80,22 @@ class BayesianMF(Model):
         )
         users, items = (
             _Chain(rows, when, side, factors, rng)
-            for rows, when, side in zip((ratings, by_item), times, (given.users, given.items), strict=True)
+            for rows, when, side in zip(
+                (ratings, by_item), times, (context.users, context.items), strict=True
+            )
         )
         for number, chain in enumerate((users, items)):
-            given.warm(number, chain.vectors, factors, unit**-0.5)
-        moods = _Moods(histories)
+            context.warm(number, chain.vectors, factors, unit**-0.5)
+        day_biases = _DayBiases(histories)
         noise_precision, noise_variances = 2.0, []
         with parallel.single_threaded_blas():
             for sweep in progress.steps("Fitting bayes-mf", self.iterations):
-                targets = ratings.values - moods.of_entries() if moods.count else ratings.values
-                items.draw(targets[order] if moods.count else by_item.values, users, noise_precision, rng)
+                targets = ratings.values - day_biases.of_entries() if day_biases.count else ratings.values
+                items.draw(
+                    targets[order] if day_biases.count else by_item.values, users, noise_precision, rng
+                )
                 errors = users.draw(targets, items, noise_precision, rng)
-                moods.draw(errors, noise_precision, rng)
+                day_biases.draw(errors, noise_precision, rng)
                 noise_precision = float(
                     draw_precision(np.einsum("i,i", errors, errors, dtype=np.float64), len(errors), rng)
                 )
@@ -100,7 +103,7 @@ class BayesianMF(Model):
                     turn = _alignment(users, items)
                     users.keep(turn)
                     items.keep(turn)
-                    moods.keep()
+                    day_biases.keep()
                     noise_variances.append(1 / noise_precision)
 
         (user_means, user_variances), (item_means, item_variances) = users.moments(), items.moments()
@@ -108,9 +111,9 @@ class BayesianMF(Model):
         root = np.float32(unit**0.5)
         return BayesianFit(
             Vectors.of(
-                user_means[:, :-1] * root, mean + unit * user_means[:, -1], _has_any(ratings, given.users)
+                user_means[:, :-1] * root, mean + unit * user_means[:, -1], _has_any(ratings, context.users)
             ),
-            Vectors.of(item_means[:, :-1] * root, unit * item_means[:, -1], _has_any(by_item, given.items)),
+            Vectors.of(item_means[:, :-1] * root, unit * item_means[:, -1], _has_any(by_item, context.items)),
             user_variances,
             item_variances,
             mean,
@@ -118,9 +121,9 @@ class BayesianMF(Model):
             float(np.mean(noise_variances)),
             users.prior.summary(),
             items.prior.summary(),
-            moods.summary(unit),
-            moods.sizes.astype(np.float32),
-            moods.variance(),
+            day_biases.summary(unit),
+            day_biases.sizes.astype(np.float32),
+            day_biases.variance(),
         )
 
 
@@ -213,7 +216,7 @@ def _alignment(users: _Chain, items: _Chain) -> Matrix:
     return turn
 
 
-class _Moods:
+class _DayBiases:
     """An offset for each user on each day. One sitting's ratings lean together, and that is not taste."""
 
     def __init__(self, histories: Histories) -> None:
@@ -238,7 +241,7 @@ class _Moods:
         return self._values[self._of_entry]
 
     def draw(self, errors: NDArray[np.float32], noise_precision: float, rng: np.random.Generator) -> None:
-        """Draw the moods, and bring `errors` up to date."""
+        """Draw the day biases, and bring `errors` up to date."""
         if self.count:
             errors += self.of_entries()
             precisions = self._precision + noise_precision * self.sizes
@@ -288,8 +291,8 @@ class BayesianFit(FactorFit):
     noise_variance: float
     user_prior: Prior
     item_prior: Prior
-    moods: SparseRows | None
-    mood_counts: NDArray[np.float32]
+    day_biases: SparseRows | None
+    day_counts: NDArray[np.float32]
     mood_variance: float
 
     @functools.cached_property
@@ -338,32 +341,32 @@ class BayesianFit(FactorFit):
         )
         return Vectors.of(factors, offsets, _has_any(ratings, features))
 
-    def fold_in_items(self, change: Update, new: NDArray[np.int32]) -> Vectors:
+    def fold_in_items(self, update: Update, new: NDArray[np.int32]) -> Vectors:
         """The prior mean, from who rated the item and from its features; and the bias of any ratings."""
         ratings, side = (
-            of_items(change.histories.events, new),
-            None if change.given.items is None else change.given.items.take(new),
+            of_items(update.histories.events, new),
+            None if update.given.items is None else update.given.items.take(new),
         )
-        prior, biases = self.item_prior.means(ratings, None, side), change.biases
+        prior, biases = self.item_prior.means(ratings, None, side), update.biases
         assert biases is not None
         offsets = np.where(ratings.row_counts > 0, biases.items.offsets[new], self.unit * prior[:, -1])
         return Vectors.of(prior[:, :-1] * self.unit**0.5, offsets, _has_any(ratings, side))
 
-    def grown(self, change: Update) -> Self:
-        users, items = change.users, change.items
-        moods = (
+    def grown(self, update: Update) -> Self:
+        users, items = update.users, update.items
+        day_biases = (
             None
-            if self.moods is None
-            else (users.of_rows(self.moods), users.of_rows(self.moods.with_values(self.mood_counts)))
+            if self.day_biases is None
+            else (users.of_rows(self.day_biases), users.of_rows(self.day_biases.with_values(self.day_counts)))
         )
         return replace(
-            super().grown(change),
+            super().grown(update),
             user_variances=users.of_array(self.user_variances, 1 / self.user_prior.precisions),
             item_variances=items.of_array(self.item_variances, 1 / self.item_prior.precisions),
             user_prior=replace(self.user_prior, of_entries=items.of_array(self.user_prior.of_entries)),
             item_prior=replace(self.item_prior, of_entries=users.of_array(self.item_prior.of_entries)),
-            moods=None if moods is None else moods[0],
-            mood_counts=self.mood_counts if moods is None else moods[1].values,
+            day_biases=None if day_biases is None else day_biases[0],
+            day_counts=self.day_counts if day_biases is None else day_biases[1].values,
         )
 
     def predict(
@@ -371,10 +374,10 @@ class BayesianFit(FactorFit):
     ) -> Predictions:
         values = super().predict(users, items, times).values
         variances = np.full(len(items), self.noise_variance + self.mood_variance, np.float32)
-        if self.moods is not None and times is not None:
-            moods = self.moods.at(users.rows, _days(times))
-            values += moods
-            ratings_that_day = self.moods.with_values(self.mood_counts).at(users.rows, _days(times))
+        if self.day_biases is not None and times is not None:
+            day_biases = self.day_biases.at(users.rows, _days(times))
+            values += day_biases
+            ratings_that_day = self.day_biases.with_values(self.day_counts).at(users.rows, _days(times))
             variances -= self.mood_variance * (
                 1 - 1 / (1 + ratings_that_day * self.mood_variance / self.noise_variance)
             )
@@ -399,8 +402,8 @@ class BayesianFit(FactorFit):
         return (
             super().validate(n_users, n_items)
             and (self.user_variances.shape, self.item_variances.shape) == ((n_users, width), (n_items, width))
-            and self.mood_counts.shape == ((0,) if self.moods is None else self.moods.values.shape)
+            and self.day_counts.shape == ((0,) if self.day_biases is None else self.day_biases.values.shape)
             and self.item_prior.validate(n_users, width)
             and self.user_prior.validate(n_items, width)
-            and (self.moods is None or self.moods.has_shape(n_users, _ALL_DAYS))
+            and (self.day_biases is None or self.day_biases.has_shape(n_users, _ALL_DAYS))
         )

@@ -49,7 +49,6 @@ class BPR(RankingModel):
 
     name = "bpr"
     search_priority = 10
-    starts_warm = True
 
     factors: Factors = 64
     iterations: Annotated[Count, Meta(description="Passes over the liked pairs.")] = 60
@@ -70,17 +69,17 @@ class BPR(RankingModel):
             "negatives": space.step("negatives", [1, 3, 6, 12]),
         }
 
-    def fit(self, histories: Histories, given: FitContext) -> PairwiseFit:
-        event_weighting, rng = self.event_weighting(histories), np.random.default_rng(given.seed)
+    def fit(self, histories: Histories, context: FitContext) -> PairwiseFit:
+        event_weighting, rng = self.event_weighting(histories), np.random.default_rng(context.seed)
         likes = event_weighting.likes(histories)
         unit = float(likes.values.mean(dtype=np.float64)) if len(likes.values) else 1.0
         grid = _Grid.of(_relative(likes, unit), rng)
         users = padded_zeros(len(likes), self.factors)
         items = random_factors(len(grid.item_order), self.factors, 0.05, rng)
         biases = np.zeros(len(items), np.float32)
-        if given.warm(1, items, self.factors, order=grid.item_order) and given.start:
-            biases[:] = given.start[1].offsets[grid.item_order]
-            given.warm(0, users, self.factors, order=grid.user_order)
+        if context.warm(1, items, self.factors, order=grid.item_order) and context.start:
+            biases[:] = context.start[1].offsets[grid.item_order]
+            context.warm(0, users, self.factors, order=grid.user_order)
         # In a tiny catalogue, the best of many draws is always the item that the user would like next.
         negatives = min(self.negatives, 1 + len(items) // _ITEMS_PER_NEGATIVE)
         descent = Descent(self.iterations, self.learning_rate, min(self.regularization, 1e15), negatives)
@@ -226,8 +225,8 @@ class PairwiseFit(FactorFit):
     unit: float
     descent: Descent
 
-    def grown(self, change: Update) -> Self:
-        return replace(super().grown(change), event_weighting=self.event_weighting.as_of(change.histories))
+    def grown(self, update: Update) -> Self:
+        return replace(super().grown(update), event_weighting=self.event_weighting.as_of(update.histories))
 
     @functools.cached_property
     def _known_items(self) -> tuple[NDArray[np.int32], Matrix, NDArray[np.float32]]:

@@ -38,7 +38,7 @@ from penchant.models.search_space import SearchSpace, rounded
 from penchant.models.weighting import EventWeighting, RankingModel, Weighting
 from penchant.runtime import parallel, progress
 from penchant.runtime.options import Count, NonNegative
-from penchant.scoring.attribution import Explanation, Listed, through_ridge
+from penchant.scoring.attribution import Explanation, ListedItems, through_ridge
 from penchant.scoring.dense import Vectors
 
 
@@ -48,7 +48,6 @@ class ImplicitALS(RankingModel):
 
     name = "ials"
     search_priority = 2
-    starts_warm = True
 
     factors: Factors = 64
     regularization: Annotated[
@@ -77,12 +76,12 @@ class ImplicitALS(RankingModel):
             "frequency_scaling": space.between("frequency_scaling", 0, 0.8),
         }
 
-    def fit(self, histories: Histories, given: FitContext) -> ImplicitFit:
+    def fit(self, histories: Histories, context: FitContext) -> ImplicitFit:
         event_weighting = self.event_weighting(histories)
         by_user = event_weighting.likes(histories)
         by_item = by_user.transposed()
         system, item_system = self.systems(Size.of(by_user), event_weighting)
-        users, items = self.starting_vectors(by_user, given, np.random.default_rng(given.seed))
+        users, items = self.starting_vectors(by_user, context, np.random.default_rng(context.seed))
         sizes = np.zeros(self.factors)
         with parallel.single_threaded_blas(), np.errstate(all="ignore"):
             for iteration in progress.steps("Fitting ials", self.iterations):
@@ -102,14 +101,14 @@ class ImplicitALS(RankingModel):
         )
 
     def starting_vectors(
-        self, likes: SparseRows, given: FitContext, rng: np.random.Generator
+        self, likes: SparseRows, context: FitContext, rng: np.random.Generator
     ) -> tuple[Matrix, Matrix]:
         users, items = (
             alternating.random_factors(len(likes), self.factors, 0.1, rng),
             padded_zeros(likes.n_columns, self.factors),
         )
-        given.warm(0, users, self.factors)
-        given.warm(1, items, self.factors)
+        context.warm(0, users, self.factors)
+        context.warm(1, items, self.factors)
         users[likes.row_counts == 0] = 0
         return users, items
 
@@ -227,7 +226,7 @@ class ImplicitFit(FactorFit):
         )
         return _or_priors(users, priors, features, width)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         likes, terms = self.event_weighting.of_queries(queries)[0], self.system.terms
         penalties = self.system.penalties(likes)[:, None]
         weights, targets = likes.values * terms.weight_slope, terms.target + likes.values * terms.target_slope
@@ -237,13 +236,13 @@ class ImplicitFit(FactorFit):
     def _pulls(self, queries: Queries, penalties: Matrix) -> Matrix | None:
         return None
 
-    def fold_in_items(self, change: Update, new: NDArray[np.int32]) -> Vectors:
+    def fold_in_items(self, update: Update, new: NDArray[np.int32]) -> Vectors:
         width, features = (
             self.items.width,
-            None if change.given.items is None else change.given.items.take(new),
+            None if update.given.items is None else update.given.items.take(new),
         )
         fans, users, _ = alternating.in_use(
-            of_items(self.event_weighting.likes(change.histories), new), self.users.factors
+            of_items(self.event_weighting.likes(update.histories), new), self.users.factors
         )
         # The solver wants the users' Gram matrix diagonal, so turn the problem, and then the answer back.
         sizes, axes = np.linalg.eigh((self.users.factors.T @ self.users.factors).astype(np.float64))
@@ -263,16 +262,16 @@ class ImplicitFit(FactorFit):
         )
         return _or_priors(padded(items[:, :width] @ axes.T), priors, features, width)
 
-    def grown(self, change: Update) -> Self:
-        return replace(super().grown(change), event_weighting=self.event_weighting.as_of(change.histories))
+    def grown(self, update: Update) -> Self:
+        return replace(super().grown(update), event_weighting=self.event_weighting.as_of(update.histories))
 
-    def with_users_refreshed(self, change: Update, only_unknown: bool = False) -> Self:
+    def with_users_refreshed(self, update: Update, only_unknown: bool = False) -> Self:
         """Known users take a few steps from where they are, which is far quicker than solving them anew."""
         if only_unknown:
-            return super().with_users_refreshed(change, only_unknown)
-        rows, width = change.touched_users[self.users.known[change.touched_users]], self.items.width
-        users, likes = padded(self.users.factors), self.event_weighting.likes(change.histories)
-        priors = self.user_priors(change.given.users, len(users))
+            return super().with_users_refreshed(update, only_unknown)
+        rows, width = update.touched_users[self.users.known[update.touched_users]], self.items.width
+        users, likes = padded(self.users.factors), self.event_weighting.likes(update.histories)
+        priors = self.user_priors(update.given.users, len(users))
         self.system.solve(
             likes,
             padded(self.items.factors),
@@ -284,7 +283,7 @@ class ImplicitFit(FactorFit):
             only=rows,
         )
         moved = replace(self, users=known_vectors(users, width))
-        return moved.with_users_refreshed(change, only_unknown=True)
+        return moved.with_users_refreshed(update, only_unknown=True)
 
     def validate(self, n_users: int, n_items: int) -> bool:
         return super().validate(n_users, n_items) and self.item_gram.shape == (self.items.width,)

@@ -38,7 +38,7 @@ from penchant.models.factors.solvers import Penalty, Problem, Side
 from penchant.models.search_space import SearchSpace, rounded
 from penchant.runtime import parallel, progress
 from penchant.runtime.options import Count, NonNegative
-from penchant.scoring.attribution import Explanation, Listed, through_ridge
+from penchant.scoring.attribution import Explanation, ListedItems, through_ridge
 from penchant.scoring.dense import Vectors
 
 _ITERATIONS = {"als": 15, "sgd": 30, "gd": 100}
@@ -53,8 +53,7 @@ class MatrixFactorization(Model):
 
     name = "mf"
     rating_search_priority = 1
-    starts_warm = True
-    needs_ratings = predicts_ratings = True
+    needs_ratings = True
 
     factors: Factors = 48
     regularization: Annotated[
@@ -104,15 +103,15 @@ class MatrixFactorization(Model):
             strength, scaling = self.regularization / unit, self.frequency_scaling or 0.0
         return [Penalty(strength, scaling, typical, self.damping) for typical in size.typical_counts]
 
-    def fit(self, histories: Histories, given: FitContext) -> RatingFit:
+    def fit(self, histories: Histories, context: FitContext) -> RatingFit:
         # The solvers work on ratings of spread 1. Scaling λ and the result to match leaves J the same.
         scaled, mean, unit = standardised(histories.events, centre=self.biases)
         problem = Problem(scaled, self.factors, self.biases, *self.penalties(Size.of(scaled), unit))
 
-        rng = np.random.default_rng(given.seed)
+        rng = np.random.default_rng(context.seed)
         users, items = problem.start(rng, spare=self.biases and self.solver == "als")
         for number, side in enumerate((users, items)):
-            given.warm(number, side.factors, self.factors, unit**-0.5)
+            context.warm(number, side.factors, self.factors, unit**-0.5)
         if self.solver == "sgd":
             run = solvers.stochastic_descent(problem, users, items, self.learning_rate, self.passes, rng)
         elif self.solver == "als":
@@ -178,7 +177,7 @@ class RatingFit(FactorFit):
         solvers.solve_side(ratings, users, items, self._spread, self.penalty, self.biases, steps)
         return side_vectors(users, width, self.unit, self.mean, ratings.row_counts > 0)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         if queries.stored and not self.solved:
             return super().explain(queries, listed)
         width, events = self.items.width, queries.own_histories().events

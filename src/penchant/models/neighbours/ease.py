@@ -77,7 +77,7 @@ class EASE(RankingModel):
             "popularity_penalty": space.scale("popularity_penalty", 0.1, 5),
         }
 
-    def fit(self, histories: Histories, given: FitContext) -> ItemWeightsFit:
+    def fit(self, histories: Histories, context: FitContext) -> ItemWeightsFit:
         event_weighting = self.event_weighting(histories)
         likes = without_outliers(event_weighting.likes(histories))
         used = np.flatnonzero(likes.column_counts).astype(np.int32)
@@ -89,10 +89,10 @@ class EASE(RankingModel):
         renumbered = (np.cumsum(likes.column_counts > 0, dtype=np.int32) - 1)[likes.columns]
         with progress.task("Fitting ease"):
             likes = SparseRows(likes.row_start, renumbered, likes.values, len(used))
-            if given.shared is None or len(used) > _MAX_SHARED_ITEMS:
+            if context.shared is None or len(used) > _MAX_SHARED_ITEMS:
                 gram = self._gram(likes)
             else:
-                gram = given.once(
+                gram = context.once(
                     (self.name, event_weighting, self.user_damping), lambda: self._gram(likes)
                 ).copy()
             inverse = self._inverse(likes, gram)

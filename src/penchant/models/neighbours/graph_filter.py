@@ -34,7 +34,7 @@ from penchant.models.spectral import Gram
 from penchant.models.weighting import EventWeighting, RankingModel
 from penchant.runtime import parallel, progress
 from penchant.runtime.options import NonNegative
-from penchant.scoring.attribution import Attributions, Explanation, Listed
+from penchant.scoring.attribution import Attributions, Explanation, ListedItems
 from penchant.scoring.blocks import Blocks
 
 _ROUNDS = 3
@@ -82,27 +82,27 @@ class GraphFilter(RankingModel):
             "factors": space.step("factors", [usual // 2, usual, 2 * usual]),
         }
 
-    def fit(self, histories: Histories, given: FitContext) -> GraphFit:
+    def fit(self, histories: Histories, context: FitContext) -> GraphFit:
         event_weighting = self.event_weighting(histories)
         graph, lift = self._graph(event_weighting.likes(histories))
         vectors = np.zeros((graph.n_columns, 0), np.float32)
         if count := self._factors(histories):
             with progress.task("Fitting graph"):
-                rng, key = np.random.default_rng(given.seed), (self.name, event_weighting, count)
-                vectors = given.once(key, lambda: Gram(graph).leading(count, rng, _ROUNDS)[0])
+                rng, key = np.random.default_rng(context.seed), (self.name, event_weighting, count)
+                vectors = context.once(key, lambda: Gram(graph).leading(count, rng, _ROUNDS)[0])
         return GraphFit(
             graph, self._coefficients(), vectors * np.float32(self.low_pass**0.5), lift, event_weighting
         )
 
-    def update(self, fitted: Fitted, change: Update) -> Fitted:
+    def update(self, fitted: Fitted, update: Update) -> Fitted:
         """The graph takes in every new event, and the eigenvectors stay."""
         assert isinstance(fitted, GraphFit)
-        event_weighting = fitted.event_weighting.as_of(change.histories)
-        graph, lift = self._graph(event_weighting.likes(change.histories))
+        event_weighting = fitted.event_weighting.as_of(update.histories)
+        graph, lift = self._graph(event_weighting.likes(update.histories))
         return GraphFit(
             graph,
             fitted.coefficients,
-            change.items.of_array(fitted.smooth).astype(np.float32),
+            update.items.of_array(fitted.smooth).astype(np.float32),
             lift,
             event_weighting,
         )
@@ -183,10 +183,10 @@ class GraphFit(Fitted):
     def score(self, queries: Queries) -> Blocks:
         return self._scores(self.event_weighting.of_queries(queries)[0])
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """The filter is symmetric, so a listed item's own filtered signal holds every item's effect on it."""
         signals = self.event_weighting.of_queries(queries)[0].scaled(columns=self._drop)
-        shares, (askers, places) = Attributions.zeros(signals, listed), np.nonzero(listed >= 0)
+        attributions, (askers, places) = Attributions.zeros(signals, listed), np.nonzero(listed >= 0)
         items, numbers = np.unique(listed[askers, places], return_inverse=True)
 
         def fill(start: int, stop: int) -> None:
@@ -197,10 +197,10 @@ class GraphFit(Fitted):
             effect = (
                 effects[signals.columns[entries], numbers[each] - start] * self.lift[items[numbers[each]]]
             )
-            shares.amounts[entries, places[each]] = signals.values[entries] * effect
+            attributions.amounts[entries, places[each]] = signals.values[entries] * effect
 
         parallel.run(fill, parallel.spans(len(items), BLOCK))
-        return Explanation((shares,))
+        return Explanation((attributions,))
 
     def similar(self, items: NDArray[np.int32]) -> Blocks:
         return self._scores(SparseRows.one_each(items, len(self.lift)))

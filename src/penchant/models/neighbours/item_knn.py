@@ -9,7 +9,7 @@ popular item is that of Aiolli's asymmetric cosine (2013).
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from msgspec import Meta
@@ -45,7 +45,7 @@ class ItemKNN(NeighbourModel):
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         return super().search_space(space) | {"popularity": space.between("popularity", -0.2, 0.6)}
 
-    def fit(self, histories: Histories, given: FitContext) -> ItemNeighboursFit:
+    def fit(self, histories: Histories, context: FitContext) -> ItemNeighboursFit:
         event_weighting, biases = self.event_weighting(histories), self.biases(histories)
         if biases and self.needs_ratings:
             by_user = residuals_of(histories.events, biases.users.offsets, biases.items.offsets)
@@ -86,12 +86,14 @@ class ItemNeighboursFit(ItemWeightsFit):
         nearby = mean_residuals(raters.astype(np.int32), items, residuals, self.neighbours)
         return Predictions(self.biases.predict(users, items, times).values + nearby)
 
-    def updated(self, change: Update) -> ItemNeighboursFit:
+    def updated(self, update: Update) -> ItemNeighboursFit:
         kept, neighbours = (
-            super().updated(change),
-            change.items.of_rows(change.items.of_columns(self.neighbours)),
+            super().updated(update),
+            update.items.of_rows(update.items.of_columns(self.neighbours)),
         )
-        return ItemNeighboursFit(kept.weights, kept.event_weighting, neighbours, change.biases)
+        return ItemNeighboursFit(
+            kept.weights, kept.event_weighting, neighbours, cast("BiasFit | None", update.biases)
+        )
 
     def validate(self, n_users: int, n_items: int) -> bool:
         return (

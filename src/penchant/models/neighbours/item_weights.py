@@ -12,7 +12,7 @@ from penchant.models.base import Fitted, Queries
 from penchant.models.context import Update
 from penchant.models.weighting import EventWeighting
 from penchant.runtime.options import Count
-from penchant.scoring.attribution import Explanation, Listed
+from penchant.scoring.attribution import Explanation, ListedItems
 from penchant.scoring.sparse import SparseProducts
 
 Neighbors = Annotated[Count, Meta(description="How many of its nearest each one keeps.")]
@@ -29,17 +29,17 @@ class ItemWeightsFit(Fitted):
     def score(self, queries: Queries) -> SparseProducts:
         return SparseProducts(*self.event_weighting.of_queries(queries), self.weights)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         return self.score(queries).explained(listed)
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         alone = SparseRows.one_each(items, len(self.weights))
         return SparseProducts(alone, np.arange(len(items), dtype=np.int32), self.weights)
 
-    def updated(self, change: Update) -> ItemWeightsFit:
+    def updated(self, update: Update) -> ItemWeightsFit:
         """The weights stay. Scores follow the new histories all the same."""
-        weights = change.items.of_rows(change.items.of_columns(self.weights))
-        return replace(self, weights=weights, event_weighting=self.event_weighting.as_of(change.histories))
+        weights = update.items.of_rows(update.items.of_columns(self.weights))
+        return replace(self, weights=weights, event_weighting=self.event_weighting.as_of(update.histories))
 
     def validate(self, n_users: int, n_items: int) -> bool:
         return self.weights.has_shape(n_items, n_items)

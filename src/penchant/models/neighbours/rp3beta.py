@@ -45,7 +45,7 @@ class RP3Beta(RankingModel):
             "beta": space.between("beta", 0, 0.8),
         }
 
-    def fit(self, histories: Histories, given: FitContext) -> ItemWeightsFit:
+    def fit(self, histories: Histories, context: FitContext) -> ItemWeightsFit:
         event_weighting = self.event_weighting(histories)
         by_user = without_outliers(event_weighting.likes(histories))
         by_item, each = by_user.transposed(), np.arange(by_user.n_columns, dtype=np.int32)

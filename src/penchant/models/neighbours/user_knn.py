@@ -9,6 +9,7 @@ Resnick et al., "GroupLens: An Open Architecture for Collaborative Filtering of 
 
 import functools
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ from penchant.models.context import FitContext, Update
 from penchant.models.neighbours.outliers import outliers, without_outliers
 from penchant.models.neighbours.similarity import Measure, NeighbourModel, mean_residuals, residuals_of
 from penchant.models.weighting import EventWeighting
-from penchant.scoring.attribution import Attributions, Explanation, Listed
+from penchant.scoring.attribution import Attributions, Explanation, ListedItems
 from penchant.scoring.sparse import SparseProducts
 
 
@@ -42,7 +43,7 @@ class UserKNN(NeighbourModel):
         counts = histories.events.column_counts
         return float(np.square(counts[~outliers(counts)], dtype=float).sum()) + histories.n_users**2 / 16
 
-    def fit(self, histories: Histories, given: FitContext) -> UserNeighboursFit:
+    def fit(self, histories: Histories, context: FitContext) -> UserNeighboursFit:
         event_weighting = self.event_weighting(histories)
         unlinked = UserNeighboursFit.without_neighbours(
             histories, self.measure(event_weighting.likes(histories)), event_weighting, self.biases(histories)
@@ -85,14 +86,16 @@ class UserNeighboursFit(Fitted):
         nearest = self.measure.nearest(by_item.transposed().take(users), by_item, sizes, itself=users)
         return replace(self, neighbours=self.neighbours.with_rows(users, nearest))
 
-    def updated(self, change: Update) -> UserNeighboursFit:
+    def updated(self, update: Update) -> UserNeighboursFit:
         measure, event_weighting = (
-            replace(self.measure, n_rows=change.users.count),
-            self.event_weighting.as_of(change.histories),
+            replace(self.measure, n_rows=update.users.count),
+            self.event_weighting.as_of(update.histories),
         )
-        fresh = self.without_neighbours(change.histories, measure, event_weighting, change.biases)
-        kept = change.users.of_rows(change.users.of_columns(self.neighbours))
-        return replace(fresh, neighbours=kept).with_neighbours_of(change.touched_users)
+        fresh = self.without_neighbours(
+            update.histories, measure, event_weighting, cast("BiasFit | None", update.biases)
+        )
+        kept = update.users.of_rows(update.users.of_columns(self.neighbours))
+        return replace(fresh, neighbours=kept).with_neighbours_of(update.touched_users)
 
     @functools.cached_property
     def _compared(self) -> tuple[SparseRows, NDArray[np.float64]]:
@@ -129,22 +132,22 @@ class UserNeighboursFit(Fitted):
         nearest = self.measure.nearest(self._as_compared(queries), *self._compared)
         return SparseProducts(nearest, np.arange(len(queries), dtype=np.int32), self.likes)
 
-    def explain(self, queries: Queries, listed: Listed) -> Explanation:
+    def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """In the user's own items, and never in the neighbours, who are other people."""
         scores, own = self.score(queries), self._as_compared(queries)
-        shares, unset = Attributions.zeros(own, listed), np.full((2, own.n_columns), -1, np.int32)
+        attributions, unset = Attributions.zeros(own, listed), np.full((2, own.n_columns), -1, np.int32)
         through_neighbours(
             *(*own.arrays, *scores.left.take(scores.rows).arrays, *self._compared_by_user.arrays),
             *(
                 *self.likes.arrays,
                 listed,
-                shares.amounts,
+                attributions.amounts,
                 unset[0],
                 unset[1],
                 padded_zeros(1, listed.shape[1]),
             ),
         )
-        return Explanation((shares,))
+        return Explanation((attributions,))
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         """The cosine of two items' users."""

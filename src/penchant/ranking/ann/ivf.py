@@ -86,12 +86,12 @@ def _nearest(items: Vectors, rows: NDArray[np.integer], centres: NDArray[np.floa
         return np.concatenate([rows[:0], *parallel.run(find, parallel.spans(len(rows), 256))], dtype=np.int32)
 
 
-def exact_search_ends_early(scores: Products, hidden: Exclusions) -> bool:
+def exact_search_ends_early(scores: Products, excluded: Exclusions) -> bool:
     """Whether the bound on lengths ends most of these searches sooner than an index could."""
     ceilings, lists = scores.items.panels.ceilings, Lists(len(scores.rows), CALIBRATED_K)
     if len(ceilings) <= _SHORT_SCAN // PANEL:
         return False
-    lists.add_best("", scores := scores.centred(), hidden, None)
+    lists.add_best("", scores := scores.centred(), excluded, None)
     longest, highest = ceilings[_SHORT_SCAN // PANEL]
     is_full = lists.counts == lists.k
     goes_on = scores.queries.norms[is_full] * longest + highest >= lists.scores[is_full, -1]
@@ -148,12 +148,12 @@ class IVFIndex:
         members[known] = _nearest(items, known, means.centroids)
         return cls(centres, faiss.vector_to_array(coder.centroids), members, 1, 0.0, target)
 
-    def after(self, earlier: Vectors, items: Vectors, growth: IndexRemap) -> IVFIndex:
+    def after(self, earlier: Vectors, items: Vectors, remap: IndexRemap) -> IVFIndex:
         """For the vectors that an update made of `earlier`. New and changed ones stay out of the groups.
 
         A vector unlike those that the codes were learnt from could be missed, and may be the best of all.
         """
-        members, before = growth.of_array(self.members, -1), growth.of_vectors(earlier)
+        members, before = remap.of_array(self.members, -1), remap.of_vectors(earlier)
         members[(before.offsets != items.offsets) | (before.factors != items.factors).any(axis=1)] = -1
         return replace(self, members=members)
 
@@ -179,14 +179,14 @@ class IVFIndex:
 
         @functools.cache
         def found(probes: int, is_check: bool) -> NDArray[np.int64]:
-            scores, hidden = check if is_check else trial
+            scores, excluded = check if is_check else trial
             lists = Lists(len(scores.rows), k)
             if probes:
-                self.fill(lists, "", scores, hidden, None, probes)
+                self.fill(lists, "", scores, excluded, None, probes)
             if (
                 is_check or not probes
             ):  # in the trial a list left to the exact search is a miss, as it is slow
-                lists.add_best("", scores, hidden, None)
+                lists.add_best("", scores, excluded, None)
             return lists.as_rows(n_items).pair_keys()
 
         def recall(probes: int, is_check: bool = False) -> float:
@@ -265,7 +265,7 @@ class IVFIndex:
         lists: Lists,
         source: str,
         scores: Products,
-        hidden: Exclusions,
+        excluded: Exclusions,
         allowed: Allowed,
         probes: int | None = None,
     ) -> None:
@@ -273,8 +273,8 @@ class IVFIndex:
         if not (probes := probes or self.probes):
             return
         share = 1.0 if allowed is None else np.count_nonzero(allowed) / len(allowed)
-        starts = hidden.matrix.row_start
-        depths = np.maximum(starts[hidden.rows + 1] - starts[hidden.rows], 0).sum(axis=1)
+        starts = excluded.matrix.row_start
+        depths = np.maximum(starts[excluded.rows + 1] - starts[excluded.rows], 0).sum(axis=1)
         # The more items are scanned, the more of them look good by chance.
         depths += int((2 * lists.k + max(_FEWEST_RESCORED, probes)) / max(share, _NARROW))
         asks = scores.knows & (depths <= _DEEPEST)
@@ -294,7 +294,7 @@ class IVFIndex:
             items, depth = found.reshape(-1), found.shape[1]
             values = scores.at(np.arange(start, stop, dtype=np.int32).repeat(depth), items)
             candidates = SparseRows(np.arange(0, len(items) + 1, depth), items, values, len(self.members))
-            values[Exclusions(hidden.matrix, hidden.rows[start:stop]).among(candidates)] = np.nan
+            values[Exclusions(excluded.matrix, excluded.rows[start:stop]).among(candidates)] = np.nan
             part = Lists(stop - start, lists.k)
             part.add_best_of(source, candidates)
             lists.items[start:stop], lists.scores[start:stop] = part.items, part.scores

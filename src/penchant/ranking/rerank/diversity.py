@@ -75,7 +75,7 @@ class RerankOptions:
         return k + min(math.ceil(k * extra), _MAX_EXTRA_DEPTH)
 
 
-class _Taste(NamedTuple):
+class _Objective(NamedTuple):
     """The terms of `kernels.choosing.choose`."""
 
     relevance: NDArray[np.float32]
@@ -135,7 +135,7 @@ class Reranker:
         if len(some := np.flatnonzero(slots).astype(np.int32)):
             wanted = lists.counts + slots
             pool = self._draws(queries.take(some), int(slots.max()), allowed, posterior(), content, shape.rng)
-            self._choose(lists, wanted, some, pool, shape.caps, _Taste(np.zeros(pool.k, np.float32)))
+            self._choose(lists, wanted, some, pool, shape.caps, _Objective(np.zeros(pool.k, np.float32)))
             self._fill(lists, whole, fetch, shape)
         return lists
 
@@ -154,18 +154,18 @@ class Reranker:
                 so_far = lists.as_rows(n_items).take(short)
                 hidden = Exclusions.of(so_far).plus(shape.caps.closed(so_far) if shape.caps else None)
             pool = fetch(short, depth, hidden)
-            self._choose(lists, wanted, short, pool, shape.caps, self._taste(shape, lists.k, depth))
+            self._choose(lists, wanted, short, pool, shape.caps, self._objective(shape, lists.k, depth))
             short = short[(lists.counts[short] < wanted[short]) & (pool.counts == depth)]
 
-    def _taste(self, shape: RerankOptions, k: int, depth: int) -> _Taste:
+    def _objective(self, shape: RerankOptions, k: int, depth: int) -> _Objective:
         """Relevance comes from the place alone, so that a dial means the same whatever a model's scores."""
         relevance = 1 - np.log1p(np.arange(depth, dtype=np.float32)) / np.float32(np.log(10 * k))
         diversity, novelty = shape.diversity, shape.novelty
-        taste = _Taste((relevance * (1 - diversity) * (1 - novelty)).astype(np.float32))
+        objective = _Objective((relevance * (1 - diversity) * (1 - novelty)).astype(np.float32))
         if novelty:
             scale = np.float32(_NOVELTY_SCALE * novelty * (1 - diversity * (1 - novelty)))
-            taste = taste._replace(penalties=self.obviousness * scale)
-        return taste._replace(vectors=self.vectors, diversity=diversity) if diversity else taste
+            objective = objective._replace(penalties=self.obviousness * scale)
+        return objective._replace(vectors=self.vectors, diversity=diversity) if diversity else objective
 
     def _choose(
         self,
@@ -174,14 +174,21 @@ class Reranker:
         owners: NDArray[np.int32],
         pool: Lists,
         caps: Caps | None,
-        taste: _Taste,
+        objective: _Objective,
     ) -> None:
         caps, renumbered = caps or _NO_CAPS, np.array([lists.number_of(s) for s in pool.sources], np.uint8)
 
         def pick(start: int, stop: int) -> None:
             choose(
                 *(start, stop, owners, pool.items, pool.scores, pool.origins.reshape(-1), pool.counts),
-                *(renumbered, wanted, taste.relevance, taste.penalties, taste.vectors, taste.diversity),
+                *(
+                    renumbered,
+                    wanted,
+                    objective.relevance,
+                    objective.penalties,
+                    objective.vectors,
+                    objective.diversity,
+                ),
                 *caps.labels.arrays[:2],
                 lists.items.reshape(-1),
                 lists.scores,
@@ -189,7 +196,7 @@ class Reranker:
                 lists.counts,
                 caps.limits.copy(),
                 np.zeros(self._ranker.histories.n_items, np.uint8),
-                padded_zeros(1, taste.vectors.shape[1]),
+                padded_zeros(1, objective.vectors.shape[1]),
             )
 
         parallel.run(pick, parallel.spans(len(owners), 2_048))

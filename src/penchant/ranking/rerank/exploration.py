@@ -64,8 +64,8 @@ class Frontier:
     @classmethod
     def of(cls, histories: Histories, unfitted: NDArray[np.bool_]) -> Frontier:
         users = histories.matrix().column_counts
-        hopeful = (users == 0) | (histories.likes.column_counts > 0)
-        return cls(hopeful & unfitted, hopeful & (unfitted | ~head_items(users)))
+        eligible = (users == 0) | (histories.likes.column_counts > 0)
+        return cls(eligible & unfitted, eligible & (unfitted | ~head_items(users)))
 
 
 @dataclass(frozen=True, eq=False)
