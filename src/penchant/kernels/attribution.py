@@ -225,7 +225,7 @@ def through_neighbours(
     places: OutIndices,
     gains: OutMatrix,
 ) -> None:
-    """What each neighbour adds to a score, dealt out over the items through which the two users are alike.
+    """What each neighbour adds to a score, divided among the items through which the two users are alike.
 
     `entries` and `places` are −1 for each item, and `gains` is one row of `amounts`.
     """
@@ -259,20 +259,20 @@ def through_neighbours(
 
 
 @kernel()
-def largest_shares(
+def largest_amounts(
     row_start: Longs,
     columns: Indices,
     amounts: Matrix,
     k: int,
     causes: OutIndices,
-    shares: OutMatrix,
+    largest: OutMatrix,
     floors: OutMatrix,
 ) -> None:
     """For each place, its few largest amounts above 0 and their columns, largest first.
 
-    `shares` is (queries × k) × few and all 0, `causes` is the same but flat, and `floors` is one vector.
+    `largest` is (queries × k) × few and all 0, `causes` is the same but flat, and `floors` is one vector.
     """
-    few = shares.shape[1]
+    few = largest.shape[1]
     for query in range(len(row_start) - 1):
         for lane in range(0, k, LANES):
             store(floors, 0, 0, splat(JUST_ABOVE_ZERO))
@@ -283,10 +283,10 @@ def largest_shares(
                     slot = lowest_bit(passed)
                     passed &= passed - 1
                     row, amount, rank = query * k + lane + slot, amounts[entry, lane + slot], few - 1
-                    if amount > shares[row, rank]:
-                        while rank and amount > shares[row, rank - 1]:
-                            shares[row, rank] = shares[row, rank - 1]
+                    if amount > largest[row, rank]:
+                        while rank and amount > largest[row, rank - 1]:
+                            largest[row, rank] = largest[row, rank - 1]
                             causes[row * few + rank] = causes[row * few + rank - 1]
                             rank -= 1
-                        shares[row, rank], causes[row * few + rank] = amount, columns[entry]
-                        floors[0, slot] = max(shares[row, few - 1], JUST_ABOVE_ZERO)
+                        largest[row, rank], causes[row * few + rank] = amount, columns[entry]
+                        floors[0, slot] = max(largest[row, few - 1], JUST_ABOVE_ZERO)

@@ -114,11 +114,11 @@ def descend_pairs(
             continue
         step = rate * weights[pair] * _push(dot(users, user, items, item) + biases[item] - score)
         for lane in range(0, users.shape[1], LANES):
-            taste, good, bad = load(users, user, lane), load(items, item, lane), load(items, rival, lane)
-            store(users, user, lane, splat(keep) * taste + splat(step) * (good - bad))
+            user_part, good, bad = load(users, user, lane), load(items, item, lane), load(items, rival, lane)
+            store(users, user, lane, splat(keep) * user_part + splat(step) * (good - bad))
             if move_items:
-                store(items, item, lane, splat(keep) * good + splat(step) * taste)
-                store(items, rival, lane, splat(keep) * bad - splat(step) * taste)
+                store(items, item, lane, splat(keep) * good + splat(step) * user_part)
+                store(items, rival, lane, splat(keep) * bad - splat(step) * user_part)
         if move_items:
             biases[item], biases[rival] = keep * biases[item] + step, keep * biases[rival] - step
     for other in range(marked, cursor):

@@ -1,4 +1,4 @@
-"""Picking a list from a pool of candidates, under caps and with a taste for variety."""
+"""Picking a list from a pool of candidates, under caps and with a penalty on similarity."""
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _add_vector(item: Integer, vectors: Matrix, summed: OutMatrix) -> None:
 
 
 @helper
-def _likeness(item: Integer, vectors: Matrix, summed: OutMatrix) -> Single:
+def _similarity(item: Integer, vectors: Matrix, summed: OutMatrix) -> Single:
     products = splat(0)
     for lane in range(0, vectors.shape[1], LANES):
         products = products + load(summed, 0, lane) * load(vectors, item, lane)
@@ -82,7 +82,7 @@ def choose(
 
     Each step takes, among the candidates of the earliest origin that fit the caps, the one with the highest
 
-        relevance[its place] − penalties[item] − diversity × its mean likeness to the list so far
+        relevance[its place] − penalties[item] − diversity × its mean similarity to the list so far
 
     and the picks join the list in the pool's order. Relevance falls with the place and the rest only takes
     away, so a search ends at the first place that cannot win. `room` starts as each label's cap. It, `marks`
@@ -111,7 +111,7 @@ def choose(
                     opening += opening == place
                     continue
                 value = relevance[place] - penalties[item] if len(penalties) else relevance[place]
-                value -= pull * _likeness(item, vectors, summed)
+                value -= pull * _similarity(item, vectors, summed)
                 if value > highest or best < 0:
                     best, highest = place, value
             if best < 0:
@@ -136,20 +136,20 @@ def choose(
 
 
 @kernel()
-def find_hidden(
+def find_excluded(
     first: int,
     stop: int,
     row_start: Longs,
     candidates: Indices,
-    hidden_rows: IndexMatrix,
-    hidden_start: Longs,
-    hidden_items: Indices,
+    excluded_rows: IndexMatrix,
+    excluded_start: Longs,
+    excluded_items: Indices,
     found: OutBytes,
     marks: OutBytes,
 ) -> None:
-    """Which of each query's candidates are in any of its hidden rows. `marks` is a 0 for each item."""
+    """Which of each query's candidates are in any of its excluded rows. `marks` is a 0 for each item."""
     for query in range(first, stop):
-        mark_rows(marks, hidden_start, hidden_items, hidden_rows, query, 0, 1)
+        mark_rows(marks, excluded_start, excluded_items, excluded_rows, query, 0, 1)
         for entry in range(row_start[query], row_start[query + 1]):
             found[entry] = marks[candidates[entry]]
-        mark_rows(marks, hidden_start, hidden_items, hidden_rows, query, 0, 0)
+        mark_rows(marks, excluded_start, excluded_items, excluded_rows, query, 0, 0)

@@ -131,8 +131,8 @@ def descend_ratings(
             splat(item_keeps[item, 0]),
         )
         for lane in range(0, user_factors.shape[1], LANES):
-            taste, traits = load(user_factors, user, lane), load(item_factors, item, lane)
-            store(user_factors, user, lane, (taste + stride * traits) * user_keep)
-            store(item_factors, item, lane, (traits + stride * taste) * item_keep)
+            user_part, item_part = load(user_factors, user, lane), load(item_factors, item, lane)
+            store(user_factors, user, lane, (user_part + stride * item_part) * user_keep)
+            store(item_factors, item, lane, (item_part + stride * user_part) * item_keep)
             prefetch(user_factors, next_user, lane)
             prefetch(item_factors, next_item, lane)

@@ -184,9 +184,9 @@ def top_of_sparse_products(
     row_sizes: Floats,
     column_sizes: Matrix,
     shrinkage: Single,
-    hidden_rows: IndexMatrix,
-    hidden_start: Longs,
-    hidden_items: Indices,
+    excluded_rows: IndexMatrix,
+    excluded_start: Longs,
+    excluded_items: Indices,
     items: OutIndices,
     scores: OutMatrix,
     counts: OutIndices,
@@ -207,7 +207,7 @@ def top_of_sparse_products(
         start, end, size = left_start[row], left_start[row + 1], row_sizes[row]
         open_heap(heaps, 0, room)
         mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1)
-        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, 0xFF, 1)
+        mark_rows(blocked, excluded_start, excluded_items, excluded_rows, query, 0xFF, 1)
         if rule == CO_RATED:
             _correlate_row(start, end, middles, weights, right_start, columns, values, shrinkage, sums)
             terms = sums.shape[1]
@@ -241,7 +241,7 @@ def top_of_sparse_products(
                 store(sums, 0, lane, splat(0))
 
         mark(blocked, items, query * k, query * k + counts[query], EXCLUDED, 0)
-        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, EXCLUDED, 0)
+        mark_rows(blocked, excluded_start, excluded_items, excluded_rows, query, EXCLUDED, 0)
         close_heap(heaps, 0, query, np.float32(0), items, scores, counts)
 
 

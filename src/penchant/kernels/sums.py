@@ -77,9 +77,9 @@ def add_sparse_products(
 def top_of_rows(
     first: int,
     totals: Matrix,
-    hidden_rows: IndexMatrix,
-    hidden_start: Longs,
-    hidden_items: Indices,
+    excluded_rows: IndexMatrix,
+    excluded_start: Longs,
+    excluded_items: Indices,
     items: OutIndices,
     scores: OutMatrix,
     counts: OutIndices,
@@ -94,7 +94,7 @@ def top_of_rows(
             continue
         open_heap(heaps, 0, room)
         mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1)
-        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, 0xFF, 1)
+        mark_rows(blocked, excluded_start, excluded_items, excluded_rows, query, 0xFF, 1)
         for lane in range(0, len(blocked), LANES):
             passed = at_least(
                 load(totals, query - first, lane), splat(max(score_of(heaps[0]), JUST_ABOVE_ZERO))
@@ -106,5 +106,5 @@ def top_of_rows(
                 if item < len(blocked) and not blocked[item] and key > heaps[0]:
                     sink(heaps, 0, room, key)
         mark(blocked, items, query * k, query * k + counts[query], EXCLUDED, 0)
-        mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, EXCLUDED, 0)
+        mark_rows(blocked, excluded_start, excluded_items, excluded_rows, query, EXCLUDED, 0)
         close_heap(heaps, 0, query, np.float32(0), items, scores, counts)

@@ -112,9 +112,9 @@ def top_of_products(
     panels: Matrix,
     panel_items: Indices,
     ceilings: Matrix,
-    hidden_rows: IndexMatrix,
-    hidden_start: Longs,
-    hidden_items: Indices,
+    excluded_rows: IndexMatrix,
+    excluded_start: Longs,
+    excluded_items: Indices,
     items: OutIndices,
     scores: OutMatrix,
     counts: OutIndices,
@@ -126,7 +126,7 @@ def top_of_products(
 
     `panels` holds PANEL items at a time, longest vectors first: a row of their offsets, then one row
     for each factor. `ceilings[p]` is the largest norm and the largest offset from panel p on, so the
-    sweep ends once no later item can beat a list's last. The rows `hidden_rows[q]` of the hidden matrix
+    sweep ends once no later item can beat a list's last. The rows `excluded_rows[q]` of the excluded matrix
     hold items that q may not have. `items` is flat, queries × k. The last three are scratch:
     `blocked` (one for each item), `heaps` (TILE × (k + 1)) and `sums` ((TILE + 1) × PANEL).
     """
@@ -147,17 +147,17 @@ def top_of_products(
             query = heaps[tile + slot]
             open_heap(heaps, slot * k, k - counts[query])
             mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1 << slot)
-            mark_rows(blocked, hidden_start, hidden_items, hidden_rows, query, 0xFF, 1 << slot)
+            mark_rows(blocked, excluded_start, excluded_items, excluded_rows, query, 0xFF, 1 << slot)
             sums[TILE, slot] = _norm(factors, rows[query]) * _SLACK
         row0, row1 = rows[heaps[tile]], rows[heaps[tile + min(1, slots - 1)]]
         row2, row3 = rows[heaps[tile + min(2, slots - 1)]], rows[heaps[tile + slots - 1]]
 
         for panel in range(len(ceilings)):
-            hopeful = False
+            can_improve = False
             for slot in range(slots):
                 ceiling = sums[TILE, slot] * ceilings[panel, 0] + ceilings[panel, 1]
-                hopeful |= ceiling >= score_of(heaps[np.uint64(slot * k)])
-            if not hopeful:
+                can_improve |= ceiling >= score_of(heaps[np.uint64(slot * k)])
+            if not can_improve:
                 break
             score_panel(panels, panel, factors, row0, row1, row2, row3, sums)
             for slot in range(slots):
@@ -167,7 +167,7 @@ def top_of_products(
         for slot in range(slots):
             done = heaps[tile + slot]
             mark(blocked, items, done * k, done * k + counts[done], EXCLUDED, 0)
-            mark_rows(blocked, hidden_start, hidden_items, hidden_rows, done, EXCLUDED, 0)
+            mark_rows(blocked, excluded_start, excluded_items, excluded_rows, done, EXCLUDED, 0)
             close_heap(heaps, slot * k, done, offsets[rows[done]], items, scores, counts)
 
 

@@ -55,8 +55,8 @@ class FactorFit(Fitted):
         likes, products = queries.own_histories().likes, scores.products_at(listed)
         likes = likes.where(self.items.known[likes.columns]).as_ones()
         baseline += products * (likes.row_counts == 0)[:, None]
-        shares = by_similarity(likes, self.items.directions.padded, listed, products)
-        return Explanation((shares,), baseline, exact=False)
+        attributions = by_similarity(likes, self.items.directions.padded, listed, products)
+        return Explanation((attributions,), baseline, exact=False)
 
     def updated(self, update: Update) -> Self | None:
         """Refresh the touched users, then place the touched items that no fit has seen. Others stay."""

@@ -1,13 +1,15 @@
 """The items that each query may not have."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.sparse import SparseRows
-from penchant.kernels.diversify import find_hidden
+from penchant.kernels.diversify import find_excluded
 from penchant.runtime import parallel
+
+Repeats = Literal["exclude", "allow", "only"]
 
 
 class Exclusions(NamedTuple):
@@ -41,7 +43,9 @@ class Exclusions(NamedTuple):
 
         def find(start: int, stop: int) -> None:
             marks = np.zeros(candidates.n_columns, np.uint8)
-            find_hidden(start, stop, *candidates.arrays[:2], self.rows, *self.matrix.arrays[:2], found, marks)
+            find_excluded(
+                start, stop, *candidates.arrays[:2], self.rows, *self.matrix.arrays[:2], found, marks
+            )
 
         parallel.run(find, parallel.row_spans(candidates.row_start))
         return found.view(np.bool_)

@@ -1,4 +1,4 @@
-"""Why each item is listed: the largest shares of its score, and a sentence."""
+"""Why each item is listed: the largest attributions of its score, and a sentence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from penchant.data.column_names import title_column
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.io.write import flat
-from penchant.kernels.attribution import largest_shares
+from penchant.kernels.attribution import largest_amounts
 from penchant.kernels.simd import padded_zeros
 from penchant.models.base import Queries
 from penchant.ranking.lists import Lists
@@ -40,17 +40,17 @@ class Causes:
     """A row for each place of each list. A cause is an item, or past the items a feature, or −1."""
 
     causes: NDArray[np.int32]
-    shares: NDArray[np.float32]
+    amounts: NDArray[np.float32]
     baseline: NDArray[np.float32]
     is_liked: NDArray[np.bool_]
     exact: bool
 
 
 def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
-    """The few largest shares of each row that the model chose."""
+    """The few largest attributions of each row that the model chose."""
     k, histories = lists.k, queries.histories
     listed = np.where(lists.filled() & lists.came_from(ranker.model.source), lists.items, np.int32(-1))
-    causes, shares = (
+    causes, amounts = (
         np.full((listed.size, _CAUSES), -1, np.int32),
         np.zeros((listed.size, _CAUSES), np.float32),
     )
@@ -62,8 +62,8 @@ def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
         baseline[start:stop] = explanation.baseline
         if explanation.parts:
             whole = _merged(explanation.parts, histories.n_items)
-            arrays = (*whole.causes.arrays[:2], whole.amounts, k, causes[rows].reshape(-1), shares[rows])
-            largest_shares(*arrays, padded_zeros(1, 1))
+            arrays = (*whole.causes.arrays[:2], whole.amounts, k, causes[rows].reshape(-1), amounts[rows])
+            largest_amounts(*arrays, padded_zeros(1, 1))
             if histories.scale:
                 is_liked[rows] = _are_liked(some.own_histories(), causes[rows])
         return explanation.exact
@@ -77,7 +77,7 @@ def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
             exact = [explain(*span) for span in parallel.row_spans(cells, int(_MAX_CELLS))]
         else:
             exact = parallel.run(explain, parallel.row_spans(cells, int(_MAX_CELLS) // 32))
-    return Causes(causes, shares, baseline.reshape(-1), is_liked, all(exact))
+    return Causes(causes, amounts, baseline.reshape(-1), is_liked, all(exact))
 
 
 def _merged(parts: Sequence[Attributions], n_items: int) -> Attributions:
@@ -130,30 +130,30 @@ class Wording:
         def kept(array: NDArray[Any]) -> NDArray[Any]:
             return array[places] if len(places) < len(array) else array
 
-        causes, shares, baseline, is_liked = map(
-            kept, (found.causes, found.shares, found.baseline, found.is_liked)
+        causes, amounts, baseline, is_liked = map(
+            kept, (found.causes, found.amounts, found.baseline, found.is_liked)
         )
         scores, items, origins, is_own = (
             kept(part.reshape(-1))
             for part in (lists.scores, lists.items, lists.origins, lists.came_from(model))
         )
         baseline = np.where(is_own, baseline, scores)
-        rest = scores - baseline - shares.sum(axis=1)
+        rest = scores - baseline - amounts.sum(axis=1)
         rest[np.abs(rest) <= 1e-5 * np.abs(scores)] = 0
         reasons = [_BY_SOURCE.get(source, _GENERAL) for source in lists.sources]
         return [
-            self._because(causes, np.column_stack([shares, baseline, rest])),
-            self._sentences(causes, shares, is_liked, items, reasons, origins, found.exact),
+            self._because(causes, np.column_stack([amounts, baseline, rest])),
+            self._sentences(causes, amounts, is_liked, items, reasons, origins, found.exact),
         ]
 
-    def _because(self, causes: NDArray[np.int32], shares: NDArray[np.float32]) -> pl.Series:
+    def _because(self, causes: NDArray[np.int32], amounts: NDArray[np.float32]) -> pl.Series:
         count, last = len(causes), len(self._names)
         causes = np.column_stack(
             [causes, np.broadcast_to(np.array([last - 2, last - 1], np.int32), (count, 2))]
         )
-        kept = shares != 0
+        kept = amounts != 0
         kept[:, -2] |= ~kept.any(axis=1)
-        entries = SparseRows.from_places(causes, shares, kept, last)
+        entries = SparseRows.from_places(causes, amounts, kept, last)
         picks = entries.columns.view(np.uint32)
         because = pl.DataFrame([self._ids[picks], self._features[picks], pl.Series("share", entries.values)])
         rows = pl.DataFrame(
@@ -164,7 +164,7 @@ class Wording:
     def _sentences(
         self,
         causes: NDArray[np.int32],
-        shares: NDArray[np.float32],
+        amounts: NDArray[np.float32],
         is_liked: NDArray[np.bool_],
         items: NDArray[np.int32],
         plain: list[str],
@@ -176,7 +176,7 @@ class Wording:
         is_feature, is_again = causes[:, :2] >= self._n_items, first == items
         has_first = (first >= 0) & ~is_again
         has_second = has_first & (second >= 0) & (second != items) & (is_feature[:, 0] == is_feature[:, 1])
-        has_second &= shares[:, 1] >= _WORTH_NAMING * shares[:, 0]
+        has_second &= amounts[:, 1] >= _WORTH_NAMING * amounts[:, 0]
         all_liked = is_liked[:, 0] & (is_liked[:, 1] | ~has_second)
         openings = ["Because you had it before", "Because your ratings favour its ", "Because you liked "]
         openings += ["Because of how you rated ", *plain]

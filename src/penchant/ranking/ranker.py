@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +14,13 @@ from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.content.content_similarity import ContentFit
 from penchant.ranking.ann.ivf import IVFIndex
 from penchant.ranking.exclusions import Exclusions
+from penchant.ranking.exclusions import Repeats as Repeats
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.filters import Allowed
 from penchant.ranking.lists import Lists
 from penchant.ranking.rerank.trees import TreeReranker
 from penchant.scoring.base import Rankable
 from penchant.scoring.dense import Vectors, as_products
-
-Repeats = Literal["exclude", "allow", "only"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +47,13 @@ class Ranker:
         return None
 
     def _add_model(
-        self, lists: Lists, scores: Rankable, hidden: Exclusions, allowed: Allowed, index: IVFIndex | None
+        self, lists: Lists, scores: Rankable, exclusions: Exclusions, allowed: Allowed, index: IVFIndex | None
     ) -> None:
         if index is not None and (products := as_products(scores)):
-            index.fill(lists, self.model.source, products, hidden, allowed)
+            index.fill(lists, self.model.source, products, exclusions, allowed)
             if lists.full:
                 return
-        lists.add_best(self.model.source, scores, hidden, allowed)
+        lists.add_best(self.model.source, scores, exclusions, allowed)
 
     def recommend(
         self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, excluded: Exclusions | None = None
@@ -68,15 +66,15 @@ class Ranker:
                 queries, excluded.taken_from(seen) if excluded else seen, k, histories.passed_over()
             )
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
-        lists, hidden = (
+        lists, exclusions = (
             Lists(len(rows), k),
             Exclusions(queries.histories.events, rows[:, None]).plus(excluded),
         )
-        self._add_model(lists, self.scorer.score(queries), hidden, allowed, self.index)
+        self._add_model(lists, self.scorer.score(queries), exclusions, allowed, self.index)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
-                hidden = Exclusions.of(queries.own_histories().passed_over()).plus(excluded)
-            lists.add_best(self.fallback.source, self.fallback.popular.score(queries), hidden, allowed)
+                exclusions = Exclusions.of(queries.own_histories().passed_over()).plus(excluded)
+            lists.add_best(self.fallback.source, self.fallback.popular.score(queries), exclusions, allowed)
         return lists
 
     def rank(

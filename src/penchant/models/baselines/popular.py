@@ -32,6 +32,7 @@ class Popular(Model):
     """The most liked items, or the trending ones."""
 
     name = "popular"
+    predicts_ratings = False
     search_priority = 0
 
     by: Annotated[Literal["likes", "blend", "ranking"], Meta(description="The formula.")] = "likes"

@@ -58,7 +58,7 @@ def profiles(likes: SparseRows, features: SparseRows) -> SparseRows:
     return SparseRows.from_scipy(likes.to_scipy() @ features.to_scipy()).unit_rows()
 
 
-def shares_of_match(
+def match_attributions(
     likes: SparseRows, features: SparseRows, aims: SparseRows, listed: ListedItems
 ) -> Attributions:
     """What each liked item adds to the product of its row's profile with a listed item's row of `aims`."""
@@ -104,7 +104,7 @@ class ContentFit(Fitted):
 
     def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         likes = self.event_weighting.of_queries(queries)[0]
-        return Explanation((shares_of_match(likes, self.features, self._tilted, listed),))
+        return Explanation((match_attributions(likes, self.features, self._tilted, listed),))
 
     def similar(self, items: NDArray[np.int32]) -> SparseProducts:
         return _matches(self.features.take(items), self._by_feature)

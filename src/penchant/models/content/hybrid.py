@@ -25,7 +25,7 @@ from penchant.kernels.jit import Matrix
 from penchant.kernels.propagation import BLOCK
 from penchant.kernels.simd import padded
 from penchant.models.base import Queries
-from penchant.models.content.content_similarity import profiles, shares_of_match
+from penchant.models.content.content_similarity import match_attributions, profiles
 from penchant.models.content.hybrid_mix import HybridMix, MixValidation, matches
 from penchant.models.context import FitContext, Update
 from penchant.models.factor_fit import factor_bytes, require_finite
@@ -228,7 +228,7 @@ class HybridFit(ImplicitFit):
         plain, scales = super().explain(queries, listed), self._scales[listed]
         parts, likes = [plain.parts[0].scaled(scales)], self.event_weighting.of_queries(queries)[0]
         if weight := self.mix.content_weight:
-            attributions = shares_of_match(likes, self.item_features, self.item_features, listed)
+            attributions = match_attributions(likes, self.item_features, self.item_features, listed)
             parts.append(attributions.scaled(np.full((len(likes), 1), weight)))
         # Whoever has no likes has the prior itself, and not the solution that it pulls on.
         whole = replace(super().score(queries), items=self._scaled_items).products_at(listed)

@@ -217,7 +217,7 @@ def _alignment(users: _Chain, items: _Chain) -> Matrix:
 
 
 class _DayBiases:
-    """An offset for each user on each day. One sitting's ratings lean together, and that is not taste."""
+    """An offset for each user on each day. Ratings given on one day are correlated, whatever the items."""
 
     def __init__(self, histories: Histories) -> None:
         self._n_users, self.count, self.sizes = histories.n_users, 0, np.zeros(0, np.intp)

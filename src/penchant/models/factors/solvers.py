@@ -213,14 +213,14 @@ def stochastic_descent(
 ) -> Iterator[float]:
     """One step for each rating in turn, at a rate that falls to 0 over the epochs.
 
-    Users and items are dealt into a grid. Cells on one diagonal share no user and no item, so they run
+    Users and items are shuffled into a grid. Cells on one diagonal share no user and no item, so they run
     together without races, and the seed fixes the result for any number of threads. Each band's rows are
     kept side by side meanwhile, or the threads would fight over cache lines.
     """
     ratings = problem.by_user
     size = int(np.clip(np.sqrt(len(ratings.values) / _RATINGS_PER_CELL) // 2 * 2, 1, 32))
-    dealt = [rng.permutation(len(counts)) for counts in problem.counts]
-    user_places, item_places = (np.argsort(rows).astype(np.int32) for rows in dealt)
+    permutations = [rng.permutation(len(counts)) for counts in problem.counts]
+    user_places, item_places = (np.argsort(rows).astype(np.int32) for rows in permutations)
     user_band, item_band = (
         (places * np.int64(size) // len(places)).astype(np.int32) for places in (user_places, item_places)
     )
@@ -237,9 +237,9 @@ def stochastic_descent(
             np.stack([penalties, np.full(len(counts), problem.user_penalty.damping)], axis=1)
             / np.maximum(counts, 1)[:, None]
         ).astype(np.float32)[rows]
-        for counts, penalties, rows in zip(problem.counts, problem.penalties, dealt, strict=True)
+        for counts, penalties, rows in zip(problem.counts, problem.penalties, permutations, strict=True)
     ]
-    sides = list(zip((users, items), dealt, strict=True))
+    sides = list(zip((users, items), permutations, strict=True))
     banded = [Side(padded(side.factors[rows]), side.biases[rows]) for side, rows in sides]
     for epoch in itertools.count():
         step = rate * (1 - epoch / epochs)

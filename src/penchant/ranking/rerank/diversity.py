@@ -8,22 +8,22 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.kernels.diversify import choose
 from penchant.kernels.simd import padded_zeros
 from penchant.models.base import Queries
 from penchant.models.content.content_similarity import ContentFit
-from penchant.ranking.exclusions import Exclusions
+from penchant.ranking.exclusions import Exclusions, Repeats
 from penchant.ranking.filters import Allowed, Caps
 from penchant.ranking.lists import Lists
-from penchant.ranking.ranker import Ranker, Repeats
 from penchant.ranking.rerank import item_similarity
 from penchant.ranking.rerank.exploration import Frontier, Posterior
 from penchant.runtime import parallel
@@ -31,7 +31,7 @@ from penchant.runtime.options import Seed, checked
 
 Dial = Annotated[float, Meta(ge=0, le=1)]
 Fetch = Callable[[NDArray[np.int32], int, Exclusions | None], Lists]
-"""For some of the queries, by position: their best so many items, apart from the hidden ones."""
+"""For some of the queries, by position: their best so many items, apart from the excluded ones."""
 
 EXPLORE = "explore"
 
@@ -84,11 +84,22 @@ class _Objective(NamedTuple):
     diversity: float = 0.0
 
 
+class CandidateSource(Protocol):
+    """What is needed of a `Ranker`."""
+
+    @property
+    def histories(self) -> Histories: ...
+
+    def recommend(
+        self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, excluded: Exclusions | None = None
+    ) -> Lists: ...
+
+
 class Reranker:
     """Shapes one fitted model's lists. What a dial needs is worked out when it is first turned."""
 
     def __init__(
-        self, ranker: Ranker, items: pl.DataFrame, unfitted: NDArray[np.bool_], repeats: Repeats
+        self, ranker: CandidateSource, items: pl.DataFrame, unfitted: NDArray[np.bool_], repeats: Repeats
     ) -> None:
         self._ranker, self._items, self._unfitted, self._repeats = ranker, items, unfitted, repeats
 
@@ -124,8 +135,8 @@ class Reranker:
         posterior: Callable[[], Posterior],
         content: Callable[[], ContentFit | None],
     ) -> Lists:
-        def fetch(some: NDArray[np.int32], depth: int, hidden: Exclusions | None) -> Lists:
-            return self._ranker.recommend(queries.take(some), depth, allowed, repeats, hidden)
+        def fetch(some: NDArray[np.int32], depth: int, excluded: Exclusions | None) -> Lists:
+            return self._ranker.recommend(queries.take(some), depth, allowed, repeats, excluded)
 
         if shape.rng is None or repeats == "only":
             return self.shaped(fetch, len(queries), k, shape)
@@ -149,11 +160,11 @@ class Reranker:
         depth = min(shape.depth(lists.k), n_items)
         short = np.flatnonzero(lists.counts < wanted).astype(np.int32)
         while len(short):
-            hidden = None
+            excluded = None
             if lists.counts[short].any():
                 so_far = lists.as_rows(n_items).take(short)
-                hidden = Exclusions.of(so_far).plus(shape.caps.closed(so_far) if shape.caps else None)
-            pool = fetch(short, depth, hidden)
+                excluded = Exclusions.of(so_far).plus(shape.caps.closed(so_far) if shape.caps else None)
+            pool = fetch(short, depth, excluded)
             self._choose(lists, wanted, short, pool, shape.caps, self._objective(shape, lists.k, depth))
             short = short[(lists.counts[short] < wanted[short]) & (pool.counts == depth)]
 
