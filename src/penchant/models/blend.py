@@ -259,8 +259,12 @@ class BlendFit(Fitted):
 
     def member_scores(self, queries: Queries) -> Sums:
         """The same sum as `score`, with a part for each member."""
-        scores = (member.score(queries).centred() for member in self.members)
-        return Sums(list(zip(scores, self._weights(queries), strict=True)), len(self.unrated))
+        parts = []
+        for member, weights in zip(self.members, self._weights(queries), strict=True):
+            scores = member.score(queries).centred()
+            products = as_products(scores)  # these add item offsets even for a query that has no vector
+            parts.append((scores, weights * products.knows if products else weights))
+        return Sums(parts, len(self.unrated))
 
     def score(self, queries: Queries) -> Scores:
         if self._is_plain:

@@ -176,8 +176,7 @@ class Products(Scores):
 
     def add_to(self, totals: Matrix, positions: NDArray[np.int32], weights: NDArray[np.float32]) -> None:
         rows, sums = self.rows[positions], np.empty((TILE, PANEL), np.float32)
-        weights = weights * ((rows >= 0) & self.queries.known[rows])
-        into = totals if (weights == 1).all() else padded_zeros(*totals.shape)
+        into = padded_zeros(*totals.shape) if np.count_nonzero(weights != 1) else totals
         add_products(rows, self.queries.factors, self.items.panels_in_order, into, sums)
         if into is not totals:
             totals += into * weights[:, None]
