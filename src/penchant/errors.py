@@ -12,7 +12,20 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 class PenchantError(Exception):
-    """A mistake in the input or the options. The message names the cause and the mend."""
+    """A mistake in the input or the options. The message names the cause and the fix."""
+
+    field: str | None = None
+    """The option at fault, where that is known."""
+
+
+@contextmanager
+def in_field(name: str) -> Iterator[None]:
+    """Set the `field` of a `PenchantError` that is raised inside."""
+    try:
+        yield
+    except PenchantError as error:
+        error.field = name
+        raise
 
 
 class NoRowsError(PenchantError):

@@ -69,7 +69,7 @@ def test_predict_reads_pairs_in_order(penchant, rec):
 )
 def test_all_users_stream_to_a_file(penchant, rec, monkeypatch, name, read):
     expected = rec.recommend(columns="title")
-    monkeypatch.setattr("penchant.engine.recommender._ROWS_PER_BATCH", 50)
+    monkeypatch.setattr("penchant.engine.recommending._ROWS_PER_BATCH", 50)
     assert f"Wrote {expected.height} rows" in penchant(f"recommend m --all -o {name}").err
     assert_frame_equal(read(name).cast(expected.schema), expected)
     assert {path.name for path in Path().iterdir()} == {"ratings.csv", "movies.csv", "m", name}

@@ -44,7 +44,7 @@ def test_dials_keep_lists_full_and_within_the_rules(rec, log):
 )
 def test_every_share_together_is_the_score(rec, asked):
     """Not only the few that `because` shows, so that nothing hides in "the rest"."""
-    _, queries = rec._engine.askers.queries(asked.get("users"), asked.get("history"), None)
+    _, queries = rec._engine.query_builder.queries(asked.get("users"), asked.get("history"), None)
     lists = rec._ranker.recommend(queries, 20, None, "allow")
     own = lists.filled() & lists.came_from(rec.model.name)
     explanation = rec._ranker.scorer.explain(queries, np.where(own, lists.items, np.int32(-1)))

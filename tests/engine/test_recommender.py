@@ -8,7 +8,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import penchant as pc
-from penchant.engine import recommender
 from tests.logs import random_log, rows
 
 
@@ -54,7 +53,7 @@ def test_ids_that_only_look_alike_are_other_users(rec, copies):
 
 def test_batches_are_bounded_and_add_up(rec, monkeypatch):
     whole = rec.recommend(k=5, columns="title")
-    monkeypatch.setattr(recommender, "_ROWS_PER_BATCH", 30)
+    monkeypatch.setattr("penchant.engine.recommending._ROWS_PER_BATCH", 30)
     batches = list(rec.recommend_batches(k=5, columns="title"))
     assert max(batch.height for batch in batches) <= 35
     assert_frame_equal(pl.concat(batches), whole)

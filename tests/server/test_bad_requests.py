@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
+from penchant.engine.request import MAX_HISTORY
 from penchant.server import asgi, timestamps
-from penchant.server.schemas import MAX_HISTORY, MAX_IN_BATCH, FieldError
+from penchant.server.schemas import MAX_IN_BATCH, FieldError
 from tests.server.conftest import listed, send
 
 SPELLINGS = [1_700_000_000, 1_700_000_000_000, 1.7e15, "1700000000", "1700000000000", "2023-11-14T22:13:20Z"]

@@ -25,7 +25,7 @@ lazy from penchant.models.base import Model
 
 Several = Annotated[list[str], Parameter(consume_multiple=(1, 1_000_000), metavar="ID...")]
 MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=(1, 1_000_000), metavar="ID...")]
-Settings = Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="NAME=VALUE...")]
+Assignments = Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="NAME=VALUE...")]
 ModelFile = Annotated[Path, Parameter(help="A model file made by penchant fit.")]
 Data = Annotated[
     str,
@@ -35,9 +35,6 @@ Data = Annotated[
 ]
 MaybeData = Annotated[
     str | None, Parameter(help="The log, in any form that inspect takes. With none, --items alone is read.")
-]
-Described = Annotated[
-    Settings, Parameter(help="Attributes that stand in no table, such as title=teacup or age=30.")
 ]
 Length = Annotated[int, Parameter(name="-k", help="The length of each list.")]
 Cutoffs = Annotated[
@@ -64,34 +61,6 @@ Columns = Annotated[
 ]
 
 
-@Parameter(name="*", group="Filters")
-@dataclass(frozen=True, kw_only=True)
-class Filters:
-    only: MaybeSeveral = None
-    """List nothing but these ids."""
-    exclude: MaybeSeveral = None
-    """List none of these ids."""
-    where: Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="CONDITION...")] = None
-    """Conditions on attributes that must all hold, such as in_stock 'price<20' 'genre=Comedy|Drama'."""
-
-    def options(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-
-@Parameter(name="*", group="Variety")
-@dataclass(frozen=True, kw_only=True)
-class Reranking:
-    max_per: Settings = None
-    """The most items of a list that may share a value, such as brand=2."""
-    diversity: Annotated[float, Parameter(show_default=False)] = 0
-    """From 0 to 1, how much a list avoids items that are alike."""
-    novelty: Annotated[float, Parameter(show_default=False)] = 0
-    """From 0 to 1, how much it avoids items that everybody is offered."""
-
-    def options(self) -> dict[str, Any]:
-        return vars(self) | {"max_per": (self.max_per and _assignments("--max-per", self.max_per)) or None}
-
-
 @Parameter(name="*", group="Reading")
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -99,9 +68,9 @@ class Reading:
     """A table of the items' titles and other attributes."""
     users: str | None = None
     """A table of the users' attributes."""
-    item_features: Settings = None
+    item_features: Assignments = None
     """The kinds of some item columns: number, category, labels, text, embedding or filter."""
-    user_features: Settings = None
+    user_features: Assignments = None
     """The same for the user table."""
     user_col: str | None = None
     """The user column: its name, or its position from 1. Usual names are recognised."""
@@ -129,7 +98,7 @@ class Reading:
     """A rule for the rows that count as likes, such as 'watch_time>60 or completed=1'."""
     event_col: str | None = None
     """The column of event types."""
-    event_weights: Settings = None
+    event_weights: Assignments = None
     """A weight for each event type, such as view=1 cart=3 purchase=5."""
     liked: float | None = None
     """The lowest rating that counts as a like. The default is 70% of the way up the scale."""
@@ -144,7 +113,7 @@ class Reading:
         }
         for name in ("event_weights", "item_features", "user_features"):
             if options[name] is not None:
-                options[name] = _assignments("--" + name.replace("_", "-"), options[name])
+                options[name] = parsed_assignments("--" + name.replace("_", "-"), options[name])
         return options
 
     def given(self) -> dict[str, Any]:
@@ -237,7 +206,7 @@ class Searching:
         return {name: value for name, value in vars(self).items() if name != "save_recipe"}
 
 
-def _assignments(option: str, entries: list[str]) -> dict[str, str]:
+def parsed_assignments(option: str, entries: list[str]) -> dict[str, str]:
     """NAME=VALUE entries, apart or joined by commas."""
     parts = [part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])]
     if malformed := [part for part in parts if "=" not in part]:
@@ -286,5 +255,5 @@ def chosen_model(name: str, settings: list[str] | None) -> Model:
 def parsed_settings(settings: list[str] | None) -> dict[str, Any]:
     return {
         option.replace("-", "_"): None if value.lower() == "none" else value
-        for option, value in _assignments("--set", settings or []).items()
+        for option, value in parsed_assignments("--set", settings or []).items()
     }

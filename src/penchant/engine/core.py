@@ -1,4 +1,4 @@
-"""What a recommender works out from its contents, each piece once and only when a call needs it."""
+"""What a recommender works out from its artifact, each piece once and only when a call needs it."""
 
 import copy
 import functools
@@ -27,7 +27,7 @@ class Engine:
         self.user_rules = Rules(artifact.users, self.user_ids)
         self.item_rules = Rules(artifact.items, self.item_ids)
         described = features_of(artifact.user_encoder, artifact.users)
-        self.askers = QueryBuilder(artifact.ranker.histories, self.user_ids, self.item_ids, described)
+        self.query_builder = QueryBuilder(artifact.ranker.histories, self.user_ids, self.item_ids, described)
         self.reranker = Reranker(artifact.ranker, artifact.items, artifact.unfitted_items, artifact.repeats)
 
     def repeats(self, asked: Repeats | None) -> Repeats:
@@ -67,8 +67,8 @@ class Engine:
         ranker = self.artifact.ranker
         if isinstance(ranker.fitted, ContentFit):
             return ranker.fitted
-        given = FitContext(items=Features(self.item_encoder, self.artifact.items))
-        return ContentSimilarity().fit(ranker.histories, given) if self.item_encoder.columns else None
+        context = FitContext(items=Features(self.item_encoder, self.artifact.items))
+        return ContentSimilarity().fit(ranker.histories, context) if self.item_encoder.columns else None
 
     @functools.cached_property
     def wording(self) -> Wording:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids, gathered
-from penchant.errors import no_such
+from penchant.errors import in_field, no_such
 from penchant.ranking.lists import Lists
 from penchant.scoring.dense import Vectors
 
@@ -39,34 +39,31 @@ def source_column(sources: Sequence[str], numbers: NDArray[np.integer]) -> pl.Se
     return gathered(_names(*sources), numbers)
 
 
-def blanks(like: pl.Series, count: int) -> pl.Series:
-    return pl.Series(like.name, [None] * count, like.dtype)
-
-
 def attribute_columns(table: pl.DataFrame, names: str | Sequence[str] | None) -> list[pl.Series]:
     """The asked columns of an item or user table, renamed where a list has such a column itself."""
     key, *available = table.columns
     columns = []
     for name in dict.fromkeys([names] if isinstance(names, str) else () if names is None else names):
         if name != key and name not in available:
-            raise no_such("column", name, available, owner=f"The {key.removesuffix('_id')} table")
+            with in_field("columns"):
+                raise no_such("column", name, available, owner=f"The {key.removesuffix('_id')} table")
         if name != key:
             columns.append(table[name].alias(key.removesuffix("id") + name if name in _OWN_COLUMNS else name))
     return columns
 
 
 def list_frame(
-    lists: Lists, askers: pl.Series, ids: Ids, name: str, attributes: Sequence[pl.Series]
+    lists: Lists, query_ids: pl.Series, ids: Ids, name: str, attributes: Sequence[pl.Series]
 ) -> pl.DataFrame:
-    """A row for each place: who asked, the id listed (as `name`), rank, score, source, attributes."""
+    """A row for each place: the query's id, the id listed (as `name`), rank, score, source, attributes."""
     sources = lists.sources
     if len(lists.counts) == 1 and len(sources) <= 1:
         count = lists.counts.item()
-        asker, (rank, source) = askers.new_from_index(0, count), _one_list(count, *sources)
+        query_id, (rank, source) = query_ids.new_from_index(0, count), _one_list(count, *sources)
         listed, scores = lists.items[0, :count], lists.scores[0, :count]
     else:
         listed, ranks, scores, origins = lists.flattened()
-        asker = gathered(askers, np.repeat(np.arange(len(lists), dtype=np.uint32), lists.counts))
+        query_id = gathered(query_ids, np.repeat(np.arange(len(lists), dtype=np.uint32), lists.counts))
         rank = pl.Series("rank", ranks)
         if len(sources) <= 1:
             source = _names(*sources or [""]).new_from_index(0, len(listed))
@@ -75,7 +72,7 @@ def list_frame(
     columns = [ids.take(listed, name), rank, pl.Series("score", scores), source]
     if attributes:
         columns += [gathered(attribute, listed) for attribute in attributes]
-    return asker.to_frame().hstack(columns, in_place=True)
+    return query_id.to_frame().hstack(columns, in_place=True)
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -83,27 +80,27 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return functools.reduce(lambda top, rest: top.vstack(rest, in_place=True), frames)
 
 
-def with_unknown(ranked: pl.DataFrame, asker: pl.Series, unknown: pl.Series) -> pl.DataFrame:
+def with_unknown(ranked: pl.DataFrame, query_id: pl.Series, unknown: pl.Series) -> pl.DataFrame:
     """One query's list, followed by ids that are not in the catalogue."""
     ids = pl.Series(list(dict.fromkeys(unknown.to_list())), dtype=unknown.dtype)
     count = len(ids)
     given = {
-        asker.name: asker.new_from_index(0, count),
+        query_id.name: query_id.new_from_index(0, count),
         "item_id": ids,
         "rank": _ranks(ranked.height + count).slice(ranked.height),
         "score": pl.Series(np.zeros(count, np.float32)),
         "source": _names("fallback:unknown").new_from_index(0, count),
     }
-    tail = [given.get(column.name, blanks(column, count)).alias(column.name) for column in ranked]
+    tail = [given.get(column.name, column.clear(count)).alias(column.name) for column in ranked]
     return pl.DataFrame([top.cast(rest.dtype).append(rest) for top, rest in zip(ranked, tail, strict=True)])
 
 
 def history_frame(
-    histories: Histories, askers: pl.Series, item_ids: Ids, attributes: Sequence[pl.Series]
+    histories: Histories, query_ids: pl.Series, item_ids: Ids, attributes: Sequence[pl.Series]
 ) -> pl.DataFrame:
     events = histories.events
     columns = [
-        gathered(askers, events.entry_rows()),
+        gathered(query_ids, events.entry_rows()),
         item_ids.take(events.columns, "item_id"),
         pl.Series("rating" if histories.scale else "weight", events.values),
     ]
@@ -123,11 +120,13 @@ def vector_frame(vectors: Vectors, ids: Ids, name: str) -> pl.DataFrame:
 
 
 def weight_frame(
-    askers: pl.Series, users: Vectors, rows: NDArray[np.int32], names: NDArray[np.str_]
+    query_ids: pl.Series, users: Vectors, rows: NDArray[np.int32], names: NDArray[np.str_]
 ) -> pl.DataFrame:
     """Each user's intercept, and then their weights from the largest in size down."""
     weights = np.column_stack([users.offsets[rows], users.factors[rows]])
     order = np.argsort(-np.abs(weights) - np.append(np.inf, np.zeros(len(names))), axis=1, kind="stable")
-    asker = askers[np.repeat(np.arange(len(rows), dtype=np.uint32), weights.shape[1])]
+    query_id = query_ids[np.repeat(np.arange(len(rows), dtype=np.uint32), weights.shape[1])]
     features = pl.Series("feature", np.append("(intercept)", names)[order].ravel().tolist(), pl.String)
-    return pl.DataFrame([asker, features, pl.Series("weight", np.take_along_axis(weights, order, 1).ravel())])
+    return pl.DataFrame(
+        [query_id, features, pl.Series("weight", np.take_along_axis(weights, order, 1).ravel())]
+    )

@@ -1,49 +1,34 @@
 """Ids in, lists out: the one engine behind the library, the command line and the server."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from penchant.data.attributes.features import Features
 from penchant.data.column_names import Column
 from penchant.data.histories import Histories
-from penchant.data.ids import UNKNOWN, IdList, Ids
-from penchant.data.read_options import ReadOptions
-from penchant.data.sparse import SparseRows
-from penchant.engine import frames, model_file
+from penchant.data.ids import IdList, Ids
+from penchant.engine import frames, item_queries, model_file, predicting, recipes, recommending
 from penchant.engine.artifact import ModelArtifact
 from penchant.engine.core import Engine
-from penchant.engine.request import Listing, list_length
-from penchant.errors import PenchantError, listed, quoted, warn
-from penchant.models.base import Model, Queries
+from penchant.engine.recommending import Recommendation
+from penchant.engine.request import AudienceRequest, ListRequest, RecommendRequest, SimilarRequest
+from penchant.errors import PenchantError, listed, no_such
+from penchant.models.base import Model
 from penchant.ranking.ann.calibration import advice, indexed
-from penchant.ranking.exclusions import Exclusions
 from penchant.ranking.filters import MaxPer, Where, find_and_report
-from penchant.ranking.lists import Lists
-from penchant.ranking.queries import History, described_row
+from penchant.ranking.queries import History
 from penchant.ranking.ranker import Repeats
-from penchant.ranking.rerank.diversity import RerankOptions
-from penchant.ranking.starters import starters
-from penchant.runtime import parallel, progress
-from penchant.runtime.files import PathLike, write_bytes
-from penchant.runtime.options import checked, public, with_defaults
+from penchant.runtime.files import PathLike
+from penchant.runtime.options import checked, public
 lazy from penchant.data.dataset import Dataset
 lazy from penchant.engine.updating import updated
 lazy from penchant.io.additions import read_addition, require_read_alike
 lazy from penchant.io.impressions import read_exposures
-lazy from penchant.io.pair_lists import read_pairs
 
 Columns = str | Sequence[str]
 Described = Mapping[str, Any]
-
-_ROWS_PER_BATCH = 500_000
-_QUERIES_PER_BATCH = 50_000
 
 
 class Recommender:
@@ -103,18 +88,11 @@ class Recommender:
     @property
     def recipe(self) -> dict[str, Any]:
         """The model, and how it was read, seeded and indexed, which `fit` takes to fit with no search."""
-        recipe = self.model.to_dict() | {"repeats": self.repeats, "seed": self._artifact.seed}
-        if index := self._ranker.index:
-            recipe |= {"index": "ann", "recall": index.target}
-        # A file that records nothing of reading may have been read with options all the same.
-        read = self._artifact.read_options
-        return recipe | ({"read": read.to_dict()} if read != ReadOptions() else {})
+        return recipes.recipe_of(self._artifact)
 
     def save_recipe(self, path: PathLike) -> None:
         """As JSON, with each list of numbers on one line."""
-        text = json.dumps(self.recipe, indent=2)
-        text = re.sub(r"(?<=\s)\[\n[-+\d\s.,e]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text)
-        write_bytes(path, f"{text}\n".encode())
+        recipes.save(self.recipe, path)
 
     @property
     def index(self) -> dict[str, float] | None:
@@ -177,37 +155,18 @@ class Recommender:
             novelty: From 0 to 1, how much it avoids items that everybody is offered.
             explore: The share of its places that try little-known items; see `observe`.
             seed: Makes exploration repeatable.
-            explain: Add `because`, the largest shares of the score, and `reason`, a sentence.
+            explain: Add `because`, the largest contributions to the score, and `reason`, a sentence.
             columns: Columns of the item table to add, such as a title.
         """
-        rules = (only, exclude, repeats, where, max_per, diversity, novelty, explore, seed, explain)
-        listing = Listing.of(self._engine, users, k, history, features, *rules)
-        if len(listing.queries.rows) == 1:
-            return self._answer(listing, listing.queries, listing.askers(), columns)
-        return frames.stacked(list(self._batches(listing, columns)))
+        return Recommendation.of(self._engine, users, RecommendRequest.of(locals())).frame()
 
     def recommend_batches(
         self, users: IdList | None = None, k: int = 10, **options: Any
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend`, with its options, in frames of bounded size to stream to a file."""
-        options = with_defaults(Recommender.recommend, options)
-        columns = options.pop("columns")
-        return self._batches(Listing.of(self._engine, users, k, **options), columns)
-
-    def _batches(self, listing: Listing, columns: Columns) -> Iterator[pl.DataFrame]:
-        askers = listing.askers()
-
-        def frame_of(part: slice) -> pl.DataFrame:
-            return self._answer(listing, listing.queries.take(part), askers[part], columns)
-
-        return _in_batches(len(askers), listing.cost, frame_of)
-
-    def _answer(
-        self, listing: Listing, queries: Queries, askers: pl.Series, columns: Columns
-    ) -> pl.DataFrame:
-        lists, reasons = listing.answer(queries)
-        frame = self._item_frame(lists, askers, columns)
-        return frame.hstack(reasons, in_place=True) if reasons else frame
+        for name in options.keys() - RecommendRequest.__struct_fields__:
+            raise no_such("option", name, RecommendRequest.__struct_fields__, owner="recommend")
+        return Recommendation.of(self._engine, users, RecommendRequest(k=k, **options)).batches()
 
     @public
     def rank(
@@ -217,20 +176,7 @@ class Recommender:
 
         Candidates that are not in the catalogue come last, with the source `fallback:unknown`.
         """
-        if user is None and history is None:
-            raise PenchantError("rank needs a user or a history.")
-        askers, queries = self._engine.askers.queries(user, history, None)
-        if len(queries) != 1:
-            raise PenchantError(f"rank takes one user, and {len(queries):,} were given.")
-        indices, as_asked = self._item_ids.find(items)
-        known = np.unique(indices[indices != UNKNOWN])
-        candidates = SparseRows(
-            np.array([0, len(known)]), known, np.ones(len(known), np.float32), len(self._item_ids)
-        )
-        ranked = self._item_frame(self._ranker.rank(queries, candidates, len(known)), askers(), columns)
-        if as_asked is None:
-            return ranked
-        return frames.with_unknown(ranked, askers(), as_asked[np.flatnonzero(indices == UNKNOWN)])
+        return recommending.rank(self._engine, user, items, history, columns)
 
     @public
     def similar(
@@ -251,35 +197,7 @@ class Recommender:
 
         In place of `items`, `features` describes an item that is in no table: `{"title": "blue teacup"}`.
         """
-        if (items is None) == (features is None):
-            raise PenchantError("similar takes either items or features.")
-        engine, k, described = self._engine, list_length(k, self._item_ids), None
-        allowed = engine.item_rules.allowed(only, exclude, where)
-        shape = RerankOptions.of(engine.item_rules.caps(max_per), diversity, novelty)
-        if items is not None:
-            indices = self._known_items(items)
-            askers = self._item_ids.take(indices, "query_id")
-        else:
-            described = Features(*described_row(engine.item_encoder, features, "item"))
-            if not len(described.weighted.values):
-                warn(f"No item shares a word or a label with {quoted(features)}.")
-            indices, askers = (
-                np.array([UNKNOWN], np.int32),
-                frames.blanks(self._item_ids.values, 1).alias("query_id"),
-            )
-
-        def frame_of(part: slice) -> pl.DataFrame:
-            def fetch(some: Any, depth: int, excluded: Exclusions | None) -> Lists:
-                asked = indices[part][some]
-                return self._ranker.similar(
-                    asked, depth, allowed, lambda: engine.content, described, excluded
-                )
-
-            count = len(indices[part])
-            lists = engine.reranker.shaped(fetch, count, k, shape) if shape else fetch(slice(None), k, None)
-            return self._item_frame(lists, askers[part], columns)
-
-        return frames.stacked(list(_in_batches(len(askers), k, frame_of)))
+        return item_queries.similar(self._engine, items, SimilarRequest.of(locals()))
 
     @public
     def starters(
@@ -292,12 +210,7 @@ class Recommender:
         columns: Columns = (),
     ) -> pl.DataFrame:
         """Items to ask a newcomer about: well known, and each liked by different people."""
-        likes, allowed = self.histories.likes, self._engine.item_rules.allowed(only, exclude, where)
-        content = None if len(likes.values) else self._engine.content
-        by_item = content.features if content else likes.as_ones().transposed()
-        lists = starters(by_item, list_length(k, self._item_ids), allowed)
-        frame = self._item_frame(lists, frames.blanks(self._user_ids.values, 1), columns)
-        return pl.DataFrame(frame.get_columns()[1:])  # `drop` needs Polars' threads, which a fork loses
+        return item_queries.starters(self._engine, ListRequest.of(locals()))
 
     @public
     def audience(
@@ -315,21 +228,7 @@ class Recommender:
 
         Here `only`, `exclude`, `where` and `columns` are about users, and `repeats` about those who have it.
         """
-        k, mode, indices = (
-            list_length(k, self._user_ids),
-            self._engine.repeats(repeats),
-            self._known_items(items),
-        )
-        allowed = self._engine.user_rules.allowed(only, exclude, where)
-        attributes = frames.attribute_columns(self._artifact.users, columns)
-        askers = self._item_ids.take(indices, "item_id")
-        lists = [self._ranker.audience(item, k, allowed, mode) for item in indices] or [Lists(0, k)]
-        return frames.stacked(
-            [
-                frames.list_frame(one, askers.slice(row, 1), self._user_ids, "user_id", attributes)
-                for row, one in enumerate(lists)
-            ]
-        )
+        return item_queries.audience(self._engine, items, AudienceRequest.of(locals()))
 
     def predict(self, pairs: Any, **reading: Any) -> pl.DataFrame:
         """A prediction for each pair, in input order: `user_id, item_id, prediction, source`.
@@ -339,41 +238,21 @@ class Recommender:
         on implicit feedback it is the model's score. `BayesianMF` adds `uncertainty`, a standard
         deviation, and uses a time column if there is one.
         """
-
-        timed = self.model.reads_times and self.histories.times is not None
-        asked_users, asked_items, times = read_pairs(pairs, timed, **reading)
-        users, user_column = self._user_ids.column(asked_users, "user_id")
-        items, item_column = self._item_ids.column(asked_items, "item_id")
-        predictions, sources, fell_back = self._ranker.predict(users, items, times)
-        source = frames.source_column(sources, fell_back.view(np.uint8))
-        columns = [user_column, item_column, pl.Series("prediction", predictions.values), source]
-        if predictions.uncertainty is not None:
-            columns.append(pl.Series("uncertainty", predictions.uncertainty, nan_to_null=True))
-        return pl.DataFrame(columns)
+        return predicting.predict(self._engine, pairs, reading)
 
     @public
     def history(self, users: IdList, *, columns: Columns = ()) -> pl.DataFrame:
         """The stored events of some users: `user_id, item_id`, a `rating` or `weight`, any `timestamp`."""
-        rows, askers = self._user_ids.column(users, "user_id")
+        rows, user_column = self._user_ids.column(users, "user_id")
         attributes = frames.attribute_columns(self._artifact.items, columns)
-        return frames.history_frame(self._ranker.histories.take(rows), askers, self._item_ids, attributes)
+        return frames.history_frame(
+            self._ranker.histories.take(rows), user_column, self._item_ids, attributes
+        )
 
     @public
     def weights(self, users: IdList) -> pl.DataFrame:
         """What each feature adds to a rating in `ContentRegression`: `user_id, feature, weight`."""
-        used, vectors, encoder = (
-            self._ranker.fitted.features_in_use(),
-            self._ranker.fitted.vectors(),
-            self._artifact.item_encoder,
-        )
-        if used is None or vectors is None or encoder is None:
-            raise PenchantError(
-                f"The {self.model.name} model has no weights on features. Fit content-regression."
-            )
-        rows, askers = self._user_ids.column(users, "user_id")
-        if UNKNOWN in rows:
-            raise PenchantError(f"The model has no user {askers[int(rows.argmin())]}.")
-        return frames.weight_frame(askers, vectors[0], rows, np.array(encoder.names())[used])
+        return predicting.weights(self._engine, users)
 
     def update(self, events: Any = None, *, store: PathLike | None = None, **reading: Any) -> Recommender:
         """A new recommender that also holds these events, items and users, without a full fit.
@@ -440,35 +319,6 @@ class Recommender:
         if (vectors := self._ranker.fitted.vectors()) is None:
             raise PenchantError(f"The {self.model.name} model has no vectors. Fit one such as ials or mf.")
         return frames.vector_frame(vectors[side], ids, name)
-
-    def _known_items(self, items: IdList) -> NDArray[np.int32]:
-        indices, as_asked = self._item_ids.find(items)
-        if as_asked is not None:
-            unknown = as_asked[np.flatnonzero(indices == UNKNOWN)].to_list()
-            raise PenchantError(
-                f"The catalogue has no item {listed(unknown, 5)}. Its ids look like "
-                f"{listed(self._item_ids.values.head(3).to_list())}."
-            )
-        return indices
-
-    def _item_frame(self, lists: Lists, askers: pl.Series, columns: Columns) -> pl.DataFrame:
-        attributes = (
-            frames.attribute_columns(self._artifact.items, columns)
-            if columns is not None and len(columns)
-            else []
-        )
-        return frames.list_frame(lists, askers, self._item_ids, "item_id", attributes)
-
-
-def _in_batches(count: int, k: int, frame_of: Callable[[slice], pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    size = min(_QUERIES_PER_BATCH, _ROWS_PER_BATCH // k + 1)
-    if count <= size:
-        yield frame_of(slice(None))
-        return
-    with progress.task("Ranking", count) as advance:
-        for start, stop in parallel.spans(count, size):
-            yield frame_of(slice(start, stop))
-            advance(stop - start)
 
 
 @public

@@ -1,78 +1,99 @@
-"""One call of `recommend`, checked and ready to run. A door turns its lists into frames, or into JSON."""
+"""The options of a list, each declared once with its type, default, limits and description.
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+The command line, HTTP and OpenAPI derive from these. The types and limits are those of JSON: Python also
+takes arrays and series, of any size. Help imports this file, so it must import neither Polars nor Numba.
+"""
 
-import polars as pl
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from penchant.data.ids import IdList, Ids
-from penchant.engine.core import Engine
-from penchant.models.base import Queries
-from penchant.ranking.explanations import causes_of
-from penchant.ranking.filters import Allowed, MaxPer, Where
-from penchant.ranking.lists import Lists
-from penchant.ranking.queries import History
-from penchant.ranking.ranker import Repeats
-from penchant.ranking.rerank.diversity import RerankOptions
-from penchant.runtime.options import Count, checked
+from msgspec import Meta, Struct
+
+from penchant.runtime.options import Count, Seed
+
+MAX_K = 1_000
+MAX_HISTORY = 10_000
+MAX_IDS = 100_000
+MAX_COLUMNS = 200
+
+Text = Annotated[str, Meta(max_length=10_000)]
+Name = Annotated[str, Meta(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f]*$")]
+Id = Name | int
+Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
+Ids = Annotated[list[Id], Meta(max_length=MAX_IDS)]
+History = (
+    Annotated[list[Id], Meta(max_length=MAX_HISTORY)]
+    | Annotated[dict[str, Number], Meta(max_length=MAX_HISTORY)]
+)
+Columns = Annotated[
+    Annotated[list[Name], Meta(max_length=MAX_COLUMNS)] | Name,
+    Meta(description="Columns of the item table to add, such as a title."),
+]
+Value = Text | bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Number
+Attributes = Annotated[
+    dict[str, Value | Annotated[list[Text | Number], Meta(max_length=4_096)] | None],
+    Meta(max_length=MAX_COLUMNS),
+]
+K = Annotated[int, Meta(ge=1, le=MAX_K, description="The length of each list.")]
+Basket = Annotated[
+    History | None, Meta(description="Items, or {item: rating or weight}, that count for this request only.")
+]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+RepeatsOption = Annotated[
+    Literal["exclude", "allow", "only"] | None,
+    Meta(description="What to do with items that a user already has. The default is the model's."),
+]
 
 
-class Listing(NamedTuple):
-    engine: Engine
-    askers: Callable[[], pl.Series]
-    queries: Queries
-    k: int
-    allowed: Allowed
-    repeats: Repeats
-    shape: RerankOptions | None
-    explain: bool
+def _about(description: str, group: str | None = None) -> Meta:
+    """`group` is the option's heading in the command line's help."""
+    return Meta(description=description, extra={"group": group} if group else None)
 
+
+class Request(Struct, forbid_unknown_fields=True, kw_only=True):
     @classmethod
-    def of(
-        cls,
-        engine: Engine,
-        users: IdList | None,
-        k: int,
-        history: History | None,
-        features: Mapping[str, Any] | None,
-        only: IdList | None,
-        exclude: IdList | None,
-        repeats: Repeats | None,
-        where: Where | None,
-        max_per: MaxPer | None,
-        diversity: float,
-        novelty: float,
-        explore: float,
-        seed: int | None,
-        explain: bool,
-    ) -> Listing:
-        k, mode = list_length(k, engine.item_ids), engine.repeats(repeats)
-        askers, queries = engine.askers.queries(users, history, features)
-        allowed = engine.item_rules.allowed(only, exclude, where)
-        shape = RerankOptions.of(engine.item_rules.caps(max_per), diversity, novelty, explore, seed)
-        explain = explain is not False and checked("explain", explain, bool)
-        return cls(engine, askers, queries, k, allowed, mode, shape, explain)
-
-    @property
-    def cost(self) -> int:
-        """Of one query, in rows."""
-        return self.shape.depth(self.k) // 4 + self.k if self.shape else self.k
-
-    def answer(self, queries: Queries) -> tuple[Lists, list[pl.Series]]:
-        """For all of its queries, or some: the lists, and any columns of reasons."""
-        engine, ranker = self.engine, self.engine.artifact.ranker
-        if self.shape is None:
-            lists = ranker.recommend(queries, self.k, self.allowed, self.repeats)
-        else:
-            lazily = (lambda: engine.posterior, lambda: engine.content)
-            lists = engine.reranker.recommend(
-                queries, self.k, self.allowed, self.repeats, self.shape, *lazily
-            )
-        if not self.explain:
-            return lists, []
-        return lists, engine.wording.columns(causes_of(ranker, queries, lists), lists, ranker.model.source)
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a Python call, which are checked where they are used."""
+        return cls(**{name: arguments[name] for name in cls.__struct_fields__})
 
 
-def list_length(k: int, ids: Ids) -> int:
-    """`k`, or everything if there is less than that."""
-    return min(k if type(k) is int and k > 0 else checked("k", k, Count), len(ids))
+class ListRequest(Request, kw_only=True):
+    """The options that every list takes."""
+
+    k: K = 10
+    columns: Columns = []
+    only: Annotated[Ids | None, _about("List nothing but these ids.", "Filters")] = None
+    exclude: Annotated[Ids | None, _about("List none of these ids.", "Filters")] = None
+    where: Annotated[
+        list[Text] | Text | None, _about("Conditions that must all hold, such as price<20.", "Filters")
+    ] = None
+
+
+class AudienceRequest(ListRequest, kw_only=True):
+    k: K = 100
+    repeats: RepeatsOption = None
+
+
+class SimilarRequest(ListRequest, kw_only=True):
+    features: Annotated[Attributes | None, _about("Attributes that stand in no table.")] = None
+    max_per: Annotated[
+        dict[str, Count] | None, _about("The most items that may share a value of each column.", "Variety")
+    ] = None
+    diversity: Annotated[
+        Fraction, _about("From 0 to 1, how much a list avoids items that are alike.", "Variety")
+    ] = 0
+    novelty: Annotated[
+        Fraction, _about("From 0 to 1, how much it avoids items that everybody is offered.", "Variety")
+    ] = 0
+
+
+class RecommendRequest(SimilarRequest, kw_only=True):
+    history: Basket = None
+    repeats: RepeatsOption = None
+    explore: Annotated[
+        Fraction, _about("The share of a list's places that try little-known items.", "Variety")
+    ] = 0
+    seed: Annotated[Seed | None, _about("Makes exploration repeatable.", "Variety")] = None
+    explain: Annotated[bool, _about("Say why each item is listed, in the columns because and reason.")] = (
+        False
+    )

@@ -12,7 +12,7 @@ from penchant.data.attributes.tables import label_rows
 from penchant.data.column_names import matching_column
 from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.sparse import SparseRows, side_by_side
-from penchant.errors import PenchantError, counted, listed, no_such, quoted, warn
+from penchant.errors import PenchantError, counted, in_field, listed, no_such, quoted, warn
 from penchant.io.parse.conditions import Condition, parse_rule
 from penchant.ranking.exclusions import Exclusions
 from penchant.runtime.forking import require_polars_threads
@@ -73,22 +73,26 @@ class Rules:
             if asked is not None:
                 indices = find_and_report(self.ids, asked, option)
                 allowed[indices[indices != UNKNOWN]] = option == "only"
-        for text in _conditions(where):
-            met, notes = self._meeting(text)
-            allowed &= met
-            for note in notes:
-                warn(note)
+        with in_field("where"):
+            for met, notes in map(self._meeting, _conditions(where)):
+                allowed &= met
+                for note in notes:
+                    warn(note)
         return allowed
 
     def caps(self, max_per: MaxPer | None) -> Caps | None:
         if max_per is None:
             return None
-        if not isinstance(max_per, Mapping) or len(max_per) > _MAX_RULES:
-            raise PenchantError(
-                f"max_per takes up to {_MAX_RULES} columns, as {{column: count}}, and not {quoted(max_per)}."
+        with in_field("max_per"):
+            if not isinstance(max_per, Mapping) or len(max_per) > _MAX_RULES:
+                raise PenchantError(
+                    f"max_per takes up to {_MAX_RULES} columns, as {{column: count}}, "
+                    f"and not {quoted(max_per)}."
+                )
+            limits = tuple(
+                (str(name), checked(f"max_per {name}", most, Count)) for name, most in max_per.items()
             )
-        limits = tuple((str(name), checked(f"max_per {name}", most, Count)) for name, most in max_per.items())
-        return self._capping(limits) if limits else None
+            return self._capping(limits) if limits else None
 
     def _column(self, name: str) -> pl.Series:
         if (found := matching_column(name, self.table.columns)) is None:

@@ -11,8 +11,7 @@ import polars as pl
 from penchant.data.attributes.features import Features
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
-from penchant.engine import frames
-from penchant.errors import PenchantError
+from penchant.errors import PenchantError, in_field
 from penchant.models.base import Queries
 from penchant.ranking.queries import History, Recent, described_row, with_history
 
@@ -28,35 +27,37 @@ class QueryBuilder:
     def queries(
         self, users: IdList | None, history: History | None, features: Mapping[str, Any] | None
     ) -> tuple[Callable[[], pl.Series], Queries]:
-        """What makes the `user_id` column, which not every door needs; and the queries."""
+        """A function that makes the `user_id` column, which HTTP answers do without; and the queries."""
         is_fresh, ids = history is not None or features is not None, self.user_ids
-        askers: Callable[[], pl.Series]
+        user_column: Callable[[], pl.Series]
         if users is not None:
             rows, as_asked = ids.find(users)
-            askers = (
+            user_column = (
                 partial(ids.take, rows, "user_id") if as_asked is None else partial(as_asked.alias, "user_id")
             )
         elif is_fresh:
-            rows, askers = np.array([UNKNOWN], np.int32), partial(frames.blanks, ids.values, 1)
+            rows, user_column = np.array([UNKNOWN], np.int32), partial(ids.values.clear, 1)
         else:
-            rows, askers = np.arange(self.stored.n_users, dtype=np.int32), ids.values.clone
+            rows, user_column = np.arange(self.stored.n_users, dtype=np.int32), ids.values.clone
         if not is_fresh:
-            return askers, Queries(self.stored, rows, True, None, self.described)
+            return user_column, Queries(self.stored, rows, True, None, self.described)
         if len(rows) != 1:
             raise PenchantError(
                 f"A history, or a set of features, belongs to one user, and {len(rows):,} were given."
             )
         if isinstance(history, Recent) and history.hides_stored:
             rows = np.array([UNKNOWN], np.int32)
-        queries = with_history(self.stored, rows[0], [] if history is None else history, self.item_ids)
+        with in_field("history"):
+            queries = with_history(self.stored, rows[0], [] if history is None else history, self.item_ids)
         own = {} if self.described is None or rows[0] == UNKNOWN else self.described.row(int(rows[0]))
         if features is None and not own:
-            return askers, queries
-        encoder, (given,) = described_row(
-            None if self.described is None else self.described.encoder,
-            {} if features is None else features,
-            "user",
-        )
-        return askers, replace(
+            return user_column, queries
+        with in_field("features"):
+            encoder, (given,) = described_row(
+                None if self.described is None else self.described.encoder,
+                {} if features is None else features,
+                "user",
+            )
+        return user_column, replace(
             queries, stored=queries.stored and features is None, features=Features(encoder, [own | given])
         )

@@ -19,6 +19,14 @@ Seed = Annotated[int, Meta(ge=0)]
 
 def checked(name: str, value: object, declared: Any) -> Any:
     """`value` as the `declared` type. Text is converted, since the command line gives text."""
+    try:
+        return _converted(name, value, declared)
+    except PenchantError as error:
+        error.field = name
+        raise
+
+
+def _converted(name: str, value: object, declared: Any) -> Any:
     if getattr(value, "shape", None) == ():
         value = value.item()  # type: ignore[attr-defined]
     try:
@@ -48,11 +56,3 @@ def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     return call
-
-
-def with_defaults(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
-    """A value for each keyword-only parameter of `function`: the one in `options`, or its default."""
-    defaults = inspect.unwrap(function).__kwdefaults__
-    for name in options.keys() - defaults.keys():
-        raise no_such("option", name, defaults, owner=function.__name__)
-    return {**defaults, **options}

@@ -1,4 +1,4 @@
-"""How long work tells whoever is watching. Nobody watches unless a door installs a display."""
+"""Progress reports of long work. Silent unless a reporter is installed."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,7 +20,7 @@ from penchant.server.micro_batching import MicroBatcher
 from penchant.server.model_manager import ModelManager
 from penchant.server.monitoring import Metrics
 from penchant.server.routes import ROUTES, Route
-from penchant.server.schemas import Accepted, FieldError, Problem, Recommend
+from penchant.server.schemas import Accepted, FieldError, Problem
 from penchant.server.settings import Settings
 
 _PAGE_POLICY = (
@@ -77,7 +77,7 @@ def _exit_with_parent() -> None:
 
 class _Service:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._gathering, spec = settings, MicroBatcher(), openapi.document()
+        self._settings, self._batcher, spec = settings, MicroBatcher(), openapi.document()
         pages = {
             path: _plain(partial(bytes, (files(__package__) / "static" / name).read_bytes()), _headers(kind))
             for path, (name, kind) in _STATIC.items()
@@ -94,7 +94,7 @@ class _Service:
             endpoint = _Endpoint(partial(self._answer, route), _JSON, "write" if route.writes else "read")
             self._endpoints[route.method, route.path] = endpoint
         self._metrics: Metrics = Metrics(list(self._endpoints), settings.supervisor)
-        self._live: ModelManager | None = None
+        self._manager: ModelManager | None = None
         self._start_error = ""
         # Until it listens, the other workers get this one's share of connections.
         while not self._start() and settings.supervisor and settings.supervisor.is_serving():
@@ -104,7 +104,7 @@ class _Service:
     def _start(self) -> bool:
         """Only the store says who was forgotten, so a worker answers nothing before it has read it."""
         try:
-            self._live = ModelManager(self._settings, self._metrics)
+            self._manager = ModelManager(self._settings, self._metrics)
         except PenchantError as error:
             if str(error) != self._start_error:
                 log.error("This worker waits for its store and model. %s", error)
@@ -124,14 +124,14 @@ class _Service:
         yield
         for task in tasks:
             task.cancel()
-        if self._live is not None:
-            self._live.close()
+        if self._manager is not None:
+            self._manager.close()
 
     async def _watch_store(self) -> None:
-        while self._live is None:
+        while self._manager is None:
             await asyncio.sleep(_TICK_SECONDS)
             await asyncio.to_thread(self._start)
-        await self._live.watch()
+        await self._manager.watch()
 
     async def _watch_parent(self) -> None:
         while True:
@@ -164,37 +164,38 @@ class _Service:
 
     async def _answer(self, route: Route, scope: asgi.Scope, receive: asgi.Receive) -> bytes:
         query = scope["query_string"]
-        if (live := self._live) is None:
+        asked: Any
+        if (manager := self._manager) is None:
             raise FieldError(None, "The event store is out of reach. Send this again later.", 503)
         if route.method != "POST":
-            edition = await live.current()
-            asked = decoding.from_query(query, route.request, partial(reads.are_names, edition))
+            state = await manager.current()
+            asked = decoding.from_query(query, route.request, partial(reads.are_names, state))
         elif query:
             raise FieldError(None, "A POST takes its options in a JSON body, and not in the query string.")
         else:
             asked = decoding.from_body(await asgi.body_of(receive), route.request)
-            edition = await live.current()
-        if isinstance(asked, Recommend):
-            return _encode(await self._gathering.recommend(edition, asked))
-        result = route.handle(edition, asked)
+            state = await manager.current()
+        if route.handle is None:
+            return _encode(await self._batcher.recommend(state, asked))
+        result = route.handle(state, asked)
         if route.writes:
-            new = await live.write(result)
+            new = await manager.write(result)
             self._metrics.count_entries(route.path, new)
             result = Accepted(new, len(result) - new)
         return _encode(result)
 
     async def _readiness(self, *_: object) -> bytes:
         """This needs no key, so the reasons for any trouble are in the log."""
-        if (live := self._live) is None:
+        if (manager := self._manager) is None:
             raise _NotReadyError(_encode({"status": "not ready", "store": "down"}))
-        await live.check()
+        await manager.check()
         report = {
-            "status": "ready" if live.is_ready else "not ready",
-            "store": "down" if live.store_error else "read-only" if live.write_error else "up",
-            "model_file": "refused" if live.model_error else "served",
-            "version": live.edition.version,
+            "status": "ready" if manager.is_ready else "not ready",
+            "store": "down" if manager.store_error else "read-only" if manager.write_error else "up",
+            "model_file": "refused" if manager.model_error else "served",
+            "version": manager.state.version,
         }
-        if not live.is_ready:
+        if not manager.is_ready:
             raise _NotReadyError(_encode(report))
         return _encode(report)
 
@@ -206,6 +207,6 @@ def _problem(error: Exception) -> tuple[int, Problem]:
         log.error("A write failed. %s", error)
         return 503, Problem("The event store takes no writes now. Send this again, with the same event_id.")
     if isinstance(error, PenchantError):
-        return 400, Problem(str(error))
+        return 400, Problem(str(error), error.field)
     log.error("A request failed.", exc_info=error)
     return 500, Problem("The server failed. Its log has the reason.")

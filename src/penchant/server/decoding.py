@@ -9,8 +9,9 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from penchant.engine.request import MAX_IDS, Request
 from penchant.errors import no_such, quoted
-from penchant.server.schemas import MAX_IDS, FieldError, Request
+from penchant.server.schemas import FieldError
 
 _COMMA_LISTS = ("only", "exclude", "history", "columns")
 LISTS = (*_COMMA_LISTS, "where")

@@ -1,7 +1,7 @@
 """Requests that arrive together, and differ only in their user, as one call of the engine.
 
 Most of a list's cost is per call: the Python around a kernel, or a pass over the graph that serves a
-whole block of users. No request waits for company beyond the current turn of the event loop.
+whole block of users. A batch holds one turn of the event loop, so it adds no delay.
 """
 
 import asyncio
@@ -12,8 +12,9 @@ from typing import Any
 import msgspec
 
 from penchant.engine.core import Engine
+from penchant.engine.request import Id
 from penchant.server import reads
-from penchant.server.schemas import Id, Recommend
+from penchant.server.schemas import Recommend
 from penchant.server.serving_state import ServingState
 
 _MAX_USERS = 64
@@ -29,15 +30,12 @@ class MicroBatcher:
     def __init__(self) -> None:
         self._open: dict[tuple[Engine, bytes], _Group] = {}
 
-    async def recommend(self, edition: ServingState, request: Recommend) -> dict[str, Any]:
+    async def recommend(self, state: ServingState, request: Recommend) -> dict[str, Any]:
         """What `reads.recommend` gives."""
-        user, engine = request.user, edition.engine
-        if (
-            request.explore
-            or request.features is not None
-            or edition.history_of(user, request.history) is not None
-        ):
-            return reads.recommend(edition, request)
+        user, engine = request.user, state.engine
+        history = state.history_of(user, request.history)
+        if request.explore or request.features is not None or history is not None:
+            return reads.recommend(state, request, history)
         if not self._open:
             asyncio.get_running_loop().call_soon(self._open.clear)
         key = engine, msgspec.json.encode(msgspec.structs.replace(request, user=None))
@@ -50,4 +48,4 @@ class MicroBatcher:
             group.answers = []
             with contextlib.suppress(Exception):  # each then asks alone, and so meets only its own error
                 group.answers = reads.lists_for(engine, group.users, request, None)
-        return group.answers[place] if group.answers else reads.recommend(edition, request)
+        return group.answers[place] if group.answers else reads.recommend(state, request, None)

@@ -1,4 +1,4 @@
-"""Keeps one worker's edition in step with the store and with the model file."""
+"""Keeps one worker's serving state in step with the store and with the model file."""
 
 import asyncio
 import contextlib
@@ -33,21 +33,21 @@ class ModelManager:
         self._settings, self._metrics = settings, metrics
         if settings.supervisor:  # a store that has taken the place of ours need not know who was forgotten
             settings.supervisor.check_store()
-        self._journal = EventStore(settings.store, create=settings.supervisor is None)
+        self._store = EventStore(settings.store, create=settings.supervisor is None)
         self._models: dict[str, ModelArtifact] = {}
         """By version: the one that is served, and the next during a switch."""
         try:
             self._seen = self._load(None)
-            self.edition = self._open(self._seen)
+            self.state = self._open(self._seen)
         except BaseException:
-            self._journal.close()
+            self._store.close()
             raise
         self.store_error: str | None = None
         self.write_error: str | None = None
         self.model_error: str | None = None
         self._watcher, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._turn = asyncio.Lock()
-        self._checks = self._glances = 0
+        self._checks = self._head_checks = 0
         """How many checks have begun, and how many quick ones found nothing new."""
         self._waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]] = []
         self._writing: asyncio.Task[None] | None = None
@@ -63,32 +63,32 @@ class ModelManager:
         return version
 
     def _open(self, version: str) -> ServingState:
-        self._journal.database.check_files()
-        with contextlib.closing(EventStore(self._settings.store)) as journal:
-            edition = ServingState(self._models[version], version, journal)
-        self._journal.database.check_files()
-        warmed(edition.engine, fully=True)
-        return edition
+        self._store.database.check_files()
+        with contextlib.closing(EventStore(self._settings.store)) as store:
+            state = ServingState(self._models[version], version, store)
+        self._store.database.check_files()
+        warmed(state.engine, fully=True)
+        return state
 
     @property
     def is_ready(self) -> bool:
         """All replicas share PostgreSQL, so its failure must not take them all out of a load balancer."""
-        return not self._journal.is_local or (self.store_error is None and self.write_error is None)
+        return not self._store.is_local or (self.store_error is None and self.write_error is None)
 
     async def current(self) -> ServingState:
         """With every entry that was committed before this call, unless the store is out of reach."""
         if self.store_error is not None:
-            return self.edition
-        if self._journal.is_local:  # asked here and now, but once for all the requests that came together
-            arrived = self._glances
+            return self.state
+        if self._store.is_local:  # asked here and now, but once for all the requests that came together
+            arrived = self._head_checks
             await asyncio.sleep(0)
-            if self._glances == arrived and not self._turn.locked():
+            if self._head_checks == arrived and not self._turn.locked():
                 with contextlib.suppress(StoreError):
-                    self._glances += self._journal.head() == self.edition.head
-            if self._glances != arrived and not self._turn.locked():
-                return self.edition
+                    self._head_checks += self._store.head() == self.state.head
+            if self._head_checks != arrived and not self._turn.locked():
+                return self.state
         await self._catch_up()
-        return self.edition
+        return self.state
 
     async def _catch_up(self, check_files: bool = False) -> None:
         begun, was_up = self._checks, self.store_error is None
@@ -100,11 +100,11 @@ class ModelManager:
             self._checks += 1
             try:
                 if check_files or not was_up:
-                    self._journal.database.check_files()
+                    self._store.database.check_files()
                 await self._read_on()
                 error = None
             except (PenchantError, TimeoutError) as failure:
-                error = str(failure) or f"The store {self._journal.name} does not answer."
+                error = str(failure) or f"The store {self._store.name} does not answer."
         if (error is None) != (self.store_error is None):
             log.log(logging.ERROR if error else logging.INFO, error or "The store is back.")
         self.store_error = error
@@ -112,15 +112,15 @@ class ModelManager:
 
     async def check(self) -> None:
         """Bring `store_error` and `write_error` up to date, as far as that needs no network."""
-        if not self._journal.is_local:
+        if not self._store.is_local:
             return
         try:
-            self._journal.database.check_files()
+            self._store.database.check_files()
         except StoreError:
             await self._catch_up(check_files=True)
             return
         try:
-            self._journal.database.check_space()
+            self._store.database.check_space()
         except StoreError as error:
             self._set_write_error(error)
 
@@ -130,8 +130,8 @@ class ModelManager:
         self.write_error = None if error is None else str(error)
 
     def _try_writing(self) -> None:
-        self._journal.database.check_space(by_writing=True)
-        self._journal.append([])
+        self._store.database.check_space(by_writing=True)
+        self._store.append([])
 
     async def _retry_writing(self) -> None:
         """A worker that is not ready gets no writes, so it must find out by itself when they work again."""
@@ -147,17 +147,17 @@ class ModelManager:
         return await asyncio.wait_for(answer, _READ_PATIENCE)
 
     async def _read_on(self) -> None:
-        edition, journal = self.edition, self._journal
-        head = journal.head() if journal.is_local else await self._asked(journal.head)
-        if head == edition.head:
+        state, store = self.state, self._store
+        head = store.head() if store.is_local else await self._asked(store.head)
+        if head == state.head:
             return
-        is_quick = journal.is_local and head.number - edition.head.number < _FEW_ENTRIES
-        heads = edition.head, head
-        if not (journal.continues(*heads) if is_quick else await self._asked(journal.continues, *heads)):
+        is_quick = store.is_local and head.number - state.head.number < _FEW_ENTRIES
+        heads = state.head, head
+        if not (store.continues(*heads) if is_quick else await self._asked(store.continues, *heads)):
             log.warning("The store was replaced, or restored from a backup. Reading it again.")
-            self.edition = await asyncio.to_thread(self._open, edition.version)
+            self.state = await asyncio.to_thread(self._open, state.version)
         else:
-            pages = journal.entries(edition.head.number, head.number)
+            pages = store.entries(state.head.number, head.number)
             entries: list[Entry] = []
             while (
                 page := next(pages, None) if is_quick else await self._asked(next, pages, None)
@@ -165,11 +165,11 @@ class ModelManager:
                 entries += page
             if changes := [entry for entry in entries if entry.kind == "item"]:
                 try:
-                    edition.use(await asyncio.to_thread(edition.with_items, changes))
+                    state.use(await asyncio.to_thread(state.with_items, changes))
                 except Exception:  # they are in the store, and must not block all that comes after them
                     log.exception("Some changes to items could not be applied.")
-            edition.absorb(entries)
-            edition.head = head
+            state.absorb(entries)
+            state.head = head
 
     async def write(self, entries: Sequence[Entry]) -> int:
         """Returns how many were new, once they are durable. Writes that wait together commit together."""
@@ -180,16 +180,16 @@ class ModelManager:
         try:
             new = await asyncio.wait_for(done, _WRITE_PATIENCE)
             if entries and entries[0].kind == "forget":
-                await asyncio.get_running_loop().run_in_executor(self._writer, self._journal.checkpoint)
+                await asyncio.get_running_loop().run_in_executor(self._writer, self._store.checkpoint)
             return new
         except TimeoutError:
-            raise StoreError(f"The store {self._journal.name} does not answer.") from None
+            raise StoreError(f"The store {self._store.name} does not answer.") from None
 
     async def _commit(self) -> None:
         while group := [(entries, done) for entries, done in self._waiting if not done.done()]:
             self._waiting = []
             batches = [entries for entries, _ in group]
-            commit = asyncio.get_running_loop().run_in_executor(self._writer, self._journal.append, batches)
+            commit = asyncio.get_running_loop().run_in_executor(self._writer, self._store.append, batches)
             await asyncio.wait([commit])
             if isinstance(error := commit.exception(), StoreError):
                 self._set_write_error(error)
@@ -219,7 +219,7 @@ class ModelManager:
         try:
             if version not in self._models:
                 version = await asyncio.to_thread(self._load, version)
-            edition = await asyncio.to_thread(self._open, version)
+            state = await asyncio.to_thread(self._open, version)
         except StoreError:
             return
         except Exception as error:
@@ -231,14 +231,14 @@ class ModelManager:
             version = self._seen if may_pass else version
         else:
             async with self._turn:
-                self.edition, self.model_error = edition, None
+                self.state, self.model_error = state, None
                 with contextlib.suppress(StoreError, TimeoutError):
                     await self._read_on()
             log.info("Serving the new model file, version %s.", version)
-        self._seen, self._models = version, {self.edition.version: self._models[self.edition.version]}
+        self._seen, self._models = version, {self.state.version: self._models[self.state.version]}
         self._metrics.count_model_load("failed" if self.model_error else "done")
 
     def close(self) -> None:
         self._writer.shutdown()
         self._watcher.shutdown(wait=False, cancel_futures=True)
-        self._journal.close()
+        self._store.close()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from penchant.engine.request import Request
 from penchant.server import reads, schemas, writes
 from penchant.server.schemas import Accepted, ListAnswer
 from penchant.server.serving_state import ServingState
@@ -12,9 +13,9 @@ class Route(NamedTuple):
     method: Literal["GET", "POST", "DELETE"]
     path: str
     summary: str
-    request: type[schemas.Request]
-    handle: Callable[[ServingState, Any], Any]
-    """Gives the answer or, for a write, the entries to store."""
+    request: type[Request]
+    handle: Callable[[ServingState, Any], Any] | None
+    """Gives the answer or, for a write, the entries to store. With None, the micro-batcher answers."""
     answer: Any = dict[str, Any]
 
     @property
@@ -22,7 +23,7 @@ class Route(NamedTuple):
         return self.answer is Accepted
 
 
-_RECOMMEND = ("/v1/recommend", "The best items for a user or a basket", schemas.Recommend, reads.recommend)
+_RECOMMEND = ("/v1/recommend", "The best items for a user or a basket", schemas.Recommend, None)
 _SIMILAR = ("/v1/similar", "The items most like an item", schemas.Similar, reads.similar)
 ROUTES = (
     Route("GET", *_RECOMMEND, ListAnswer),
@@ -36,7 +37,7 @@ ROUTES = (
         "A rating or score for each pair",
         schemas.Predict,
         reads.predict,
-        schemas.Predictions,
+        schemas.PredictAnswer,
     ),
     Route(
         "POST",

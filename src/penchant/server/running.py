@@ -50,11 +50,11 @@ def serve(
     with contextlib.ExitStack() as stack:
         if sys.platform == "win32":  # which has one worker, and cannot pass descriptors on a socket
             model_file.load(model)
-            journal = stack.enter_context(contextlib.closing(EventStore(store, create=True)))
+            event_store = stack.enter_context(contextlib.closing(EventStore(store, create=True)))
         else:
             supervisor = stack.enter_context(contextlib.closing(Supervisor(model, workers)))
-            journal = stack.enter_context(contextlib.closing(EventStore(store, create=True)))
-            client = stack.enter_context(supervisor.listening(journal.database))
+            event_store = stack.enter_context(contextlib.closing(EventStore(store, create=True)))
+            client = stack.enter_context(supervisor.listening(event_store.database))
             settings = replace(settings, supervisor=client)
         multiprocessing.set_start_method("spawn", force=True)  # Polars' threads do not survive a fork
         server = Granian(
@@ -72,7 +72,7 @@ def serve(
             workers_kill_timeout=_GRACE_SECONDS,
         )
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        progress.note(f"Serving {model} at {url}, with events in {journal.name}. Ctrl-C stops it.")
+        progress.note(f"Serving {model} at {url}, with events in {event_store.name}. Ctrl-C stops it.")
         if on_start:
             on_start(url)
         server.serve(target_loader=partial(_application, settings), wrap_loader=False)

@@ -4,72 +4,32 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from penchant.ranking.ranker import Repeats
-from penchant.ranking.rerank.diversity import Dial
-from penchant.runtime.options import Count, Seed
+from penchant.engine.request import MAX_HISTORY as MAX_HISTORY
+from penchant.engine.request import (
+    Attributes,
+    Basket,
+    Columns,
+    Id,
+    K,
+    Name,
+    Number,
+    RecommendRequest,
+    Request,
+    SimilarRequest,
+    Text,
+)
 
 MAX_BYTES = 4_000_000
-MAX_K = 1_000
-MAX_HISTORY = 10_000
 MAX_IN_BATCH = 10_000
-MAX_IDS = 100_000
-MAX_COLUMNS = 200
 
-Text = Annotated[str, Meta(max_length=10_000)]
-Name = Annotated[str, Meta(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f]*$")]
-Id = Name | int
-Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
-Ids = Annotated[list[Id], Meta(max_length=MAX_IDS)]
-History = (
-    Annotated[list[Id], Meta(max_length=MAX_HISTORY)]
-    | Annotated[dict[str, Number], Meta(max_length=MAX_HISTORY)]
-)
-Columns = Annotated[
-    Annotated[list[Name], Meta(max_length=MAX_COLUMNS)] | Name,
-    Meta(description="Columns of the item table to add, such as a title."),
-]
-Value = Text | bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Number
-Attributes = Annotated[
-    dict[str, Value | Annotated[list[Text | Number], Meta(max_length=4_096)] | None],
-    Meta(max_length=MAX_COLUMNS),
-]
-K = Annotated[int, Meta(ge=1, le=MAX_K, description="The length of the list.")]
 User = Annotated[Id | None, Meta(description="A user's id. Anyone unknown gets the fallback's answer.")]
-Basket = Annotated[
-    History | None, Meta(description="Items, or {item: rating or weight}, that count for this request only.")
-]
 
 
-class Request(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
-
-
-class _Listing(Request, kw_only=True):
-    k: K = 10
-    features: Annotated[Attributes | None, Meta(description="Attributes that stand in no table.")] = None
-    only: Annotated[Ids | None, Meta(description="List no items but these.")] = None
-    exclude: Annotated[Ids | None, Meta(description="List none of these.")] = None
-    where: Annotated[
-        list[Text] | Text | None, Meta(description="Conditions that must all hold, such as price<20.")
-    ] = None
-    max_per: Annotated[
-        dict[str, Count] | None, Meta(description="The most items that may share a value of each column.")
-    ] = None
-    diversity: Annotated[Dial, Meta(description="How much the list avoids items that are alike.")] = 0
-    novelty: Annotated[Dial, Meta(description="How much it avoids items that everybody is offered.")] = 0
-    columns: Columns = []
-
-
-class Recommend(_Listing, kw_only=True):
+class Recommend(RecommendRequest, kw_only=True):
     user: User = None
-    history: Basket = None
-    repeats: Annotated[Repeats | None, Meta(description="What to do with items that the user has.")] = None
-    explore: Annotated[Dial, Meta(description="The share of places that try little-known items.")] = 0
-    seed: Annotated[Seed | None, Meta(description="Makes exploration repeatable.")] = None
-    explain: Annotated[bool, Meta(description="Add `because` and `reason` to each item.")] = False
 
 
-class Similar(_Listing, kw_only=True):
+class Similar(SimilarRequest, kw_only=True):
     item: Annotated[Id | None, Meta(description="The item to match, unless features describe one.")] = None
 
 
@@ -77,7 +37,7 @@ class Rank(Request, kw_only=True):
     items: Annotated[list[Id], Meta(max_length=MAX_IN_BATCH, description="The candidates.")]
     user: User = None
     history: Basket = None
-    columns: Columns = []
+    columns: Columns = []  # noqa: RUF012 (msgspec copies it)
 
 
 class Pair(Request):
@@ -132,7 +92,7 @@ class Nothing(Request):
     pass
 
 
-class Listed(Struct, kw_only=True):
+class ListedItem(Struct, kw_only=True):
     """Any columns that were asked for follow."""
 
     item_id: int | str
@@ -144,7 +104,7 @@ class Listed(Struct, kw_only=True):
 
 
 class ListAnswer(Struct, omit_defaults=True):
-    items: list[Listed]
+    items: list[ListedItem]
     model: str
     warnings: Annotated[list[str], Meta(description="What was ignored, such as unknown ids.")] = []
 
@@ -157,7 +117,7 @@ class Prediction(Struct):
     uncertainty: float | None = None
 
 
-class Predictions(Struct):
+class PredictAnswer(Struct):
     predictions: list[Prediction]
     model: str
 

@@ -15,12 +15,13 @@ from penchant.data.column_names import plain
 from penchant.data.durations import DAY
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.scale import Scale
+from penchant.engine.request import MAX_COLUMNS, Id
 from penchant.errors import PenchantError, quoted
 from penchant.io.events.invalid_ids import PLACEHOLDERS
 from penchant.io.events.item_changes import Columns
 from penchant.io.events.store import Entry
 from penchant.server import schemas, timestamps
-from penchant.server.schemas import MAX_COLUMNS, FieldError
+from penchant.server.schemas import FieldError
 from penchant.server.serving_state import ServingState
 
 
@@ -34,10 +35,10 @@ def _id(value: Any, field: str, ids: Ids | None = None) -> str:
     return text if ids is None or index == UNKNOWN else str(ids.values[index])
 
 
-def events(edition: ServingState, request: schemas.Events) -> list[Entry]:
-    engine, scale, now = edition.engine, edition.recommender.histories.scale, time.time_ns()
+def events(state: ServingState, request: schemas.Events) -> list[Entry]:
+    engine, scale, now = state.engine, state.recommender.histories.scale, time.time_ns()
     times, entries = _times(request.events, now), []
-    takes_any = not len(edition.recommender.histories.events.values)
+    takes_any = not len(state.recommender.histories.events.values)
     for place, event in enumerate(request.events):
         at = f"events[{place}]."
         if event.user_id is None and event.type == "event":
@@ -84,9 +85,9 @@ def _times(given: list[schemas.Event], now: int) -> dict[int, int]:
     return times
 
 
-def items(edition: ServingState, request: schemas.Items) -> list[Entry]:
-    table, item_ids = edition.engine.artifact.items, edition.engine.item_ids
-    columns, changes = Columns(table, edition.engine.artifact.item_kinds), []
+def items(state: ServingState, request: schemas.Items) -> list[Entry]:
+    table, item_ids = state.engine.artifact.items, state.engine.item_ids
+    columns, changes = Columns(table, state.engine.artifact.item_kinds), []
     samples = (
         column.drop_nulls().head(20) for column in table.get_columns()[1:] if column.dtype == pl.String
     )
@@ -95,7 +96,7 @@ def items(edition: ServingState, request: schemas.Items) -> list[Entry]:
     for place, row in enumerate(request.items):
         at = f"items[{place}]."
         try:
-            item = msgspec.convert(row.pop("item_id", None), schemas.Id)
+            item = msgspec.convert(row.pop("item_id", None), Id)
         except msgspec.ValidationError:
             raise FieldError(
                 at + "item_id", f"{at}item_id is required: a whole number or short text."
@@ -141,5 +142,5 @@ def _check_dates(by_field: dict[str, Any]) -> None:
         raise FieldError(bad, f"This column holds dates, and {quoted(by_field[bad])} is none.")
 
 
-def forget(edition: ServingState, request: schemas.OneUser) -> list[Entry]:
-    return [Entry(0, "forget", _id(request.user, "user", edition.engine.user_ids), time=time.time_ns())]
+def forget(state: ServingState, request: schemas.OneUser) -> list[Entry]:
+    return [Entry(0, "forget", _id(request.user, "user", state.engine.user_ids), time=time.time_ns())]

@@ -1,19 +1,14 @@
-from penchant.cli.arguments import Columns, Filters, Length, ModelFile, Repeats, Several, shown_columns
+from typing import Any
+
+from penchant.cli.arguments import ModelFile, Several
 from penchant.cli.output import Output
+from penchant.cli.request_options import parsed, with_options
+from penchant.engine.request import AudienceRequest
 lazy import penchant as pc
 
 
-def audience(
-    model: ModelFile,
-    /,
-    *,
-    item: Several,
-    k: Length = 100,
-    repeats: Repeats = None,
-    columns: Columns = None,
-    filters: Filters = Filters(),
-    output: Output = Output(),
-) -> None:
+@with_options(AudienceRequest)
+def audience(model: ModelFile, /, *, item: Several, output: Output = Output(), **options: Any) -> None:
     """List the users most likely to want an item. Filters and columns are about users here.
 
     Args:
@@ -21,5 +16,4 @@ def audience(
     """
 
     recommender = pc.load(model)
-    shown = shown_columns(columns, recommender.users)
-    output.write([recommender.audience(item, k, repeats=repeats, columns=shown, **filters.options())])
+    output.write([recommender.audience(item, **parsed(options, recommender.users))])

@@ -36,7 +36,7 @@ def compare(
         metric: What ranks the models, at the first k.
         repeats: Whether items that a user had in training may be listed, and count.
         graded: Give NDCG each relevant item's rating, or the logarithm of its weight.
-        test_file: A test part of your own, with DATA as the training part.
+        test_file: A test set of your own, with DATA as the training set.
     """
 
     output.check()

@@ -13,7 +13,7 @@ def dials(
     reading: Reading = Reading(),
     output: Output = Output(),
 ) -> None:
-    """Show what diversity, novelty and exploration cost and gain, on a test part.
+    """Show what diversity, novelty and exploration cost and gain, on a test set.
 
     Args:
         test: Rows that the model was not fitted on.

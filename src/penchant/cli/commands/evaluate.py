@@ -24,12 +24,12 @@ def evaluate(
     reading: Reading = Reading(),
     output: Output = Output(),
 ) -> None:
-    """Measure a model, or another tool's lists, on a test part.
+    """Measure a model, or another tool's lists, on a test set.
 
     Args:
         subject: A model file, or a table with a user, an item, and a rank, a score or a prediction.
-        test: The test part.
-        train: For a table, the training part. A model carries its own.
+        test: The test set.
+        train: For a table, the training set. A model carries its own.
         metrics: Such as ndcg recall coverage. The default is all that apply.
         graded: Give NDCG each relevant item's rating, or the logarithm of its weight.
         diversity: For a model, the dial of that name in its lists.

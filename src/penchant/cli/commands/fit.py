@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from penchant.cli import on_spark
-from penchant.cli.arguments import MaybeData, Reading, Searching, Settings, chosen_model, parsed_settings
+from penchant.cli.arguments import Assignments, MaybeData, Reading, Searching, chosen_model, parsed_settings
 from penchant.errors import PenchantError
 from penchant.runtime import progress
 from penchant.runtime.files import writable_path
@@ -29,7 +29,7 @@ def fit(
     *,
     output: ModelOutput,
     model: str | None = None,
-    settings: Annotated[Settings, Parameter(name="--set")] = None,
+    settings: Annotated[Assignments, Parameter(name="--set")] = None,
     recipe: Path | None = None,
     repeats: TunedFor = None,
     seed: int | None = None,

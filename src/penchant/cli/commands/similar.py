@@ -1,29 +1,15 @@
-from penchant.cli.arguments import (
-    Columns,
-    Described,
-    Filters,
-    Length,
-    MaybeSeveral,
-    ModelFile,
-    Reranking,
-    parsed_features,
-    shown_columns,
-)
+from typing import Any
+
+from penchant.cli.arguments import MaybeSeveral, ModelFile
 from penchant.cli.output import Output
+from penchant.cli.request_options import parsed, with_options
+from penchant.engine.request import SimilarRequest
 lazy import penchant as pc
 
 
+@with_options(SimilarRequest)
 def similar(
-    model: ModelFile,
-    /,
-    *,
-    item: MaybeSeveral = None,
-    features: Described = None,
-    k: Length = 10,
-    columns: Columns = None,
-    filters: Filters = Filters(),
-    shaping: Reranking = Reranking(),
-    output: Output = Output(),
+    model: ModelFile, /, *, item: MaybeSeveral = None, output: Output = Output(), **options: Any
 ) -> None:
     """List the items most like an item.
 
@@ -32,6 +18,4 @@ def similar(
     """
 
     recommender = pc.load(model)
-    shown = shown_columns(columns, recommender.items)
-    rules = filters.options() | shaping.options()
-    output.write([recommender.similar(item, k, features=parsed_features(features), columns=shown, **rules)])
+    output.write([recommender.similar(item, **parsed(options, recommender.items))])

@@ -18,7 +18,7 @@ def split(
     splitting: Splitting = Splitting(),
     reading: Reading = Reading(),
 ) -> None:
-    """Cut a log into a training part and a test part.
+    """Cut a log into a training set and a test set.
 
     Args:
         output: The folder for train.parquet and test.parquet; with folds, train-1.parquet and so on.
@@ -45,5 +45,5 @@ def split(
         new_items = len(set(test.used_item_ids().cast(str)) - set(train.used_item_ids().cast(str)))
         progress.note(
             f"Split {test.provenance.split}: {counted(new_users, 'user')} and "
-            f"{counted(new_items, 'item')} are new in the test part."
+            f"{counted(new_items, 'item')} are new in the test set."
         )

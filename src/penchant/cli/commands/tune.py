@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from penchant.cli.arguments import Data, Reading, Searching, Settings, chosen_model
+from penchant.cli.arguments import Assignments, Data, Reading, Searching, chosen_model
 from penchant.cli.commands.fit import ModelOutput, TunedFor, fit_and_save
 lazy import penchant as pc
 
@@ -13,7 +13,7 @@ def tune(
     *,
     output: ModelOutput,
     model: str,
-    settings: Annotated[Settings, Parameter(name="--set")] = None,
+    settings: Annotated[Assignments, Parameter(name="--set")] = None,
     repeats: TunedFor = None,
     seed: int = 0,
     searching: Searching = Searching(),

@@ -8,6 +8,7 @@ from penchant.errors import counted
 from penchant.runtime import progress
 from penchant.runtime.files import writable_path
 lazy import penchant as pc
+lazy from penchant.engine import model_file
 
 
 def update(
@@ -25,8 +26,9 @@ def update(
     """
 
     reading.protect([data], writable_path(output))
-    before = pc.load(model)
-    events = reading.read(data, earlier=before._artifact.read_options, is_update=True)
+    artifact = model_file.load(model)
+    before = pc.Recommender(artifact)
+    events = reading.read(data, earlier=artifact.read_options, is_update=True)
     after = before.update(events, store=reading.store)
     after.save(output)
     users, items = after.users.height - before.users.height, after.items.height - before.items.height
