@@ -4,7 +4,6 @@ The command line, HTTP and OpenAPI derive from these. The types and limits are t
 takes arrays and series, of any size. Help imports this file, so it must import neither Polars nor Numba.
 """
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, Struct
@@ -52,9 +51,11 @@ def _about(description: str, group: str | None = None) -> Meta:
 
 class Request(Struct, forbid_unknown_fields=True, kw_only=True):
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """From the arguments of a Python call, which are checked where they are used."""
-        return cls(**{name: arguments[name] for name in cls.__struct_fields__})
+    def of(cls, arguments: dict[str, Any]) -> Self:
+        """From the `locals()` of a Python method, less its subject. Each value is checked on use."""
+        for name in ("self", "users", "items"):
+            arguments.pop(name, None)
+        return cls(**arguments)
 
 
 class ListRequest(Request, kw_only=True):
