@@ -15,6 +15,7 @@ from penchant.data.histories import Histories
 from penchant.data.ids import Ids, gathered
 from penchant.errors import in_field, no_such
 from penchant.ranking.lists import Lists
+from penchant.ranking.query_builder import nulls
 from penchant.scoring.dense import Vectors
 
 _OWN_COLUMNS = {"user_id", "query_id", "rank", "score", "source", "because", "reason"}
@@ -91,7 +92,7 @@ def with_unknown(ranked: pl.DataFrame, query_id: pl.Series, unknown: pl.Series) 
         "score": pl.Series(np.zeros(count, np.float32)),
         "source": _names("fallback:unknown").new_from_index(0, count),
     }
-    tail = [given.get(column.name, column.clear(count)).alias(column.name) for column in ranked]
+    tail = [given.get(column.name, nulls(column, count)).alias(column.name) for column in ranked]
     return pl.DataFrame([top.cast(rest.dtype).append(rest) for top, rest in zip(ranked, tail, strict=True)])
 
 

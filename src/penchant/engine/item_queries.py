@@ -16,6 +16,7 @@ from penchant.errors import PenchantError, in_field, listed, quoted, warn
 from penchant.ranking.exclusions import Exclusions
 from penchant.ranking.lists import Lists
 from penchant.ranking.queries import described_row
+from penchant.ranking.query_builder import nulls
 from penchant.ranking.rerank.diversity import RerankOptions
 from penchant.ranking.starters import starters as starter_lists
 
@@ -34,7 +35,7 @@ def similar(engine: Engine, items: IdList | None, request: SimilarRequest) -> pl
             described = Features(*described_row(engine.item_encoder, request.features, "item"))
             if not len(described.weighted.values):
                 warn(f"No item shares a word or a label with {quoted(request.features)}.")
-        indices, query_ids = np.array([UNKNOWN], np.int32), engine.item_ids.values.clear(1).alias("query_id")
+        indices, query_ids = np.array([UNKNOWN], np.int32), nulls(engine.item_ids.values, 1).alias("query_id")
 
     def frame_of(part: slice) -> pl.DataFrame:
         def fetch(some: Any, depth: int, excluded: Exclusions | None) -> Lists:
@@ -57,7 +58,7 @@ def starters(engine: Engine, request: ListRequest) -> pl.DataFrame:
     content = None if len(likes.values) else engine.content
     by_item = content.features if content else likes.as_ones().transposed()
     lists = starter_lists(by_item, list_length(request.k, engine.item_ids), allowed)
-    frame = item_frame(engine, lists, engine.user_ids.values.clear(1), request.columns)
+    frame = item_frame(engine, lists, nulls(engine.user_ids.values, 1), request.columns)
     return pl.DataFrame(frame.get_columns()[1:])  # `drop` needs Polars' threads, which a fork loses
 
 

@@ -16,6 +16,11 @@ from penchant.models.base import Queries
 from penchant.ranking.queries import History, Recent, described_row, with_history
 
 
+def nulls(like: pl.Series, count: int) -> pl.Series:
+    """`Series.clear` would need Polars' threads, which a fork loses."""
+    return pl.Series(like.name, [None] * count, like.dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class QueryBuilder:
     stored: Histories
@@ -36,7 +41,7 @@ class QueryBuilder:
                 partial(ids.take, rows, "user_id") if as_asked is None else partial(as_asked.alias, "user_id")
             )
         elif is_fresh:
-            rows, user_column = np.array([UNKNOWN], np.int32), partial(ids.values.clear, 1)
+            rows, user_column = np.array([UNKNOWN], np.int32), partial(nulls, ids.values, 1)
         else:
             rows, user_column = np.arange(self.stored.n_users, dtype=np.int32), ids.values.clone
         if not is_fresh:
