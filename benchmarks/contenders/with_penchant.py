@@ -73,11 +73,11 @@ def command(arguments: list[Any]) -> dict[str, float]:
 
 
 def fit_once(train: str, model: str, options: dict[str, Any]) -> dict[str, Any]:
-    from penchant.engine.fitting import MAX_OPERATIONS, obstacle
+    from penchant.engine.fitting import MAX_OPERATIONS, why_cannot_fit
 
     ids, chosen = pl.int_range(1, 100_001, eager=True), pc.models.named(model)(**options)
     tags = pl.DataFrame({"item_id": ids}).with_columns(brand=pl.format("b{}", pl.col("item_id") % 500))
     data = pc.read(train, items=tags)
-    if obstacle(chosen, data) or chosen.operations(data.histories) > MAX_OPERATIONS:
+    if why_cannot_fit(chosen, data) or chosen.operations(data.histories) > MAX_OPERATIONS:
         return {"seconds": None, "peak_mb": None, "left_out": "too large or too slow"}
     return {"seconds": timed(lambda: pc.fit(data, chosen))[0]}

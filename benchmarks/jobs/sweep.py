@@ -25,7 +25,7 @@ from benchmarks.harness import Row, scratch
 from benchmarks.jobs.serving import serving_model
 from benchmarks.synthetic import Shape, synthetic_log
 from penchant import cli
-from penchant.engine.fitting import MAX_OPERATIONS, obstacle
+from penchant.engine.fitting import MAX_OPERATIONS, why_cannot_fit
 
 _SHAPES = {"small": Shape(2_000, 1_000, 50_000, 1.2, 50), "large": Shape(100_000, 60_000, 1_000_000, 0.9, 30)}
 _GIANT = 50_000
@@ -93,7 +93,7 @@ def sweep() -> Iterator[Row]:
         with serving_model(model) as (url, _):
             for name in os.environ.get("PENCHANT_BENCHMARK_MODELS", " ".join(pc.models.REGISTRY)).split():
                 chosen = pc.models.named(name)()
-                if obstacle(chosen, data) or chosen.operations(data.histories) > MAX_OPERATIONS:
+                if why_cannot_fit(chosen, data) or chosen.operations(data.histories) > MAX_OPERATIONS:
                     yield Row(f"{size}, {name}", "penchant", quality="too large")
                     continue
                 for interface, times in _interfaces(data, log, chosen, url):

@@ -144,10 +144,10 @@ def test_ctrl_c_keeps_the_best_so_far(tastes, monkeypatch):
 
 def test_the_budget_holds_with_the_last_fit(tastes, monkeypatch):
     """On a clock that only fits move, by a second each."""
-    fits, ranker = [], pc.fitting.Prepared.ranker
+    fits, ranker = [], pc.fitting.FitInputs.ranker
     monkeypatch.setattr(budget.time, "perf_counter", lambda: float(len(fits)))
     monkeypatch.setattr(budget, "seconds_compiling", lambda: 0)
-    monkeypatch.setattr(pc.fitting.Prepared, "ranker", lambda *given: (fits.append(1), ranker(*given))[1])
+    monkeypatch.setattr(pc.fitting.FitInputs, "ranker", lambda *given: (fits.append(1), ranker(*given))[1])
     pc.fit(tastes, budget=20)
     assert 10 <= len(fits) <= 20
 

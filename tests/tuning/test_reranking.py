@@ -30,7 +30,7 @@ def reranked_row(rec):
 def _few_models(monkeypatch):
     for name, model in pc.models.REGISTRY.items():
         if name not in ("popular", "item-knn"):
-            monkeypatch.setattr(model, "ranking_turn", None)
+            monkeypatch.setattr(model, "search_priority", None)
 
 
 def test_the_kernel_agrees_with_lightgbm():

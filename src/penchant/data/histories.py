@@ -151,7 +151,7 @@ class Histories(EventColumns):
         summed = self.merged(self.event_likes())
         return summed.where(summed.values > 0)
 
-    def passed_over(self) -> SparseRows:
+    def not_liked(self) -> SparseRows:
         """The pairs that were seen and not liked."""
         summed = self.merged(self.event_likes())
         return summed.where(summed.values == 0)

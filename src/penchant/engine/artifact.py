@@ -11,8 +11,9 @@ from penchant.data.attributes.features import Encoder
 from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.checkpoints import Position
 from penchant.data.read_options import ReadOptions
-from penchant.ranking.ranker import Ranker, Repeats
+from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import Feedback
+from penchant.runtime.options import Repeats
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,12 @@ from penchant.data.ids import Ids
 from penchant.engine.artifact import ModelArtifact
 from penchant.models.content.content_similarity import ContentFit, ContentSimilarity
 from penchant.models.context import FitContext
-from penchant.ranking.explanations import Wording
+from penchant.ranking.explanations import ReasonFormatter
 from penchant.ranking.filters import Rules
 from penchant.ranking.query_builder import QueryBuilder
-from penchant.ranking.ranker import Repeats
 from penchant.ranking.rerank.diversity import Reranker
 from penchant.ranking.rerank.exploration import Feedback, Posterior
-from penchant.runtime.options import checked
+from penchant.runtime.options import Repeats, checked
 
 
 class Engine:
@@ -71,6 +70,6 @@ class Engine:
         return ContentSimilarity().fit(ranker.histories, context) if self.item_encoder.columns else None
 
     @functools.cached_property
-    def wording(self) -> Wording:
+    def reason_formatter(self) -> ReasonFormatter:
         encoder = self.artifact.item_encoder
-        return Wording(self.artifact.items, encoder.names() if encoder else [])
+        return ReasonFormatter(self.artifact.items, encoder.names() if encoder else [])

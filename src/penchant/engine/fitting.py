@@ -17,9 +17,10 @@ from penchant.errors import PenchantError, byte_size
 from penchant.models.base import Model
 from penchant.models.context import FitCache, FitContext
 from penchant.ranking.fallback import Fallback
-from penchant.ranking.ranker import Ranker, Repeats
+from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import with_exposures
 from penchant.runtime import memory
+from penchant.runtime.options import Repeats
 from penchant.scoring.dense import Vectors
 
 MAX_OPERATIONS = 3e11
@@ -30,7 +31,7 @@ def has_features(data: Dataset, side: Literal["item", "user"] = "item") -> bool:
     return any(kind != "filter" for kind in data.kinds(side).values())
 
 
-def obstacle(model: Model, data: Dataset) -> str | None:
+def why_cannot_fit(model: Model, data: Dataset) -> str | None:
     """Why a model cannot be fitted to this data on this machine, if it cannot."""
     histories = data.histories
     if model.needs_features and not has_features(data):
@@ -48,17 +49,17 @@ def obstacle(model: Model, data: Dataset) -> str | None:
     if (needed := model.memory(histories)) > (available := memory.available_bytes()):
         return (
             f"This {model.name} model needs about {byte_size(needed)} of memory, and "
-            f"{byte_size(available)} is free. {model.lighter}"
+            f"{byte_size(available)} is free. {model.memory_advice}"
         )
     return None
 
 
 def require_fit(model: Model, data: Dataset) -> None:
-    if reason := obstacle(model, data):
+    if reason := why_cannot_fit(model, data):
         raise PenchantError(reason)
 
 
-def is_suited(model: Model, data: Dataset, repeats: Repeats) -> bool:
+def is_applicable(model: Model, data: Dataset, repeats: Repeats) -> bool:
     """Whether the data holds what the model is for, whatever its size."""
     if model.needs_ratings and data.scale is None:
         return False
@@ -76,41 +77,41 @@ def fit_model(
     seed: int = 0,
     start: Recommender | None = None,
 ) -> Recommender:
-    prepared = Prepared.for_model(data, model, seed)
+    prepared = FitInputs.for_model(data, model, seed)
     vectors = None if start is None else _earlier_vectors(start, model, prepared.data)
     return Recommender(prepared.artifact(model, repeats or model.usual_repeats, vectors))
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class FitInputs:
     """A data set, with what all fits to it have in common."""
 
     data: Dataset
     seed: int
     user_encoder: Encoder | None
-    shared: FitCache | None = None
+    cache: FitCache | None = None
 
     @classmethod
-    def for_model(cls, data: Dataset, model: Model, seed: int) -> Prepared:
+    def for_model(cls, data: Dataset, model: Model, seed: int) -> FitInputs:
         require_fit(model, data)
         return cls._of(data, seed, model.reads_user_features, None)
 
     @classmethod
-    def for_search(cls, data: Dataset, seed: int) -> Prepared:
+    def for_search(cls, data: Dataset, seed: int) -> FitInputs:
         return cls._of(data, seed, True, FitCache())
 
     @classmethod
-    def _of(cls, data: Dataset, seed: int, describes_users: bool, shared: FitCache | None) -> Prepared:
+    def _of(cls, data: Dataset, seed: int, describes_users: bool, cache: FitCache | None) -> FitInputs:
         encoder = _encoder(data, "user") if describes_users else None
         if encoder and data.users is not None:  # a user who is only in the table is known by their attributes
             everyone, log = Ids(data.users["user_id"]), data.log
             if (log.user_ids.index(everyone.values) < 0).any():
                 data = replace(data, log=log.with_ids(log.user_ids.joined(everyone), log.item_ids))
-        return cls(data, seed, encoder, shared)
+        return cls(data, seed, encoder, cache)
 
     @property
-    def seconds_spared(self) -> float:
-        return self.shared.seconds_spared if self.shared else 0.0
+    def seconds_saved(self) -> float:
+        return self.cache.seconds_saved if self.cache else 0.0
 
     @functools.cached_property
     def users(self) -> pl.DataFrame:
@@ -132,8 +133,8 @@ class Prepared:
         items, histories = self.item_features if model.uses_features else None, self.data.histories
         if model.needs_features and items is None:
             raise PenchantError(f"The {model.name} model needs item features, and no two items share any.")
-        given = FitContext(self.seed, items, self.user_features, start, self.shared)
-        return Ranker(model, model.fit(histories, given), self.fallback, histories)
+        context = FitContext(self.seed, items, self.user_features, start, self.cache)
+        return Ranker(model, model.fit(histories, context), self.fallback, histories)
 
     def artifact(
         self, model: Model, repeats: Repeats, start: tuple[Vectors, Vectors] | None = None

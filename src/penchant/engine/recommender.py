@@ -12,16 +12,15 @@ from penchant.data.ids import IdList, Ids
 from penchant.engine import frames, item_queries, model_file, predicting, recipes, recommending
 from penchant.engine.artifact import ModelArtifact
 from penchant.engine.core import Engine
+from penchant.engine.indexing import advice, indexed
 from penchant.engine.recommending import Recommendation
 from penchant.engine.request import AudienceRequest, ListRequest, RecommendRequest, SimilarRequest
 from penchant.errors import PenchantError, listed, no_such
 from penchant.models.base import Model
-from penchant.ranking.ann.calibration import advice, indexed
 from penchant.ranking.filters import MaxPer, Where, find_and_report
 from penchant.ranking.queries import History
-from penchant.ranking.ranker import Repeats
 from penchant.runtime.files import PathLike
-from penchant.runtime.options import checked, public
+from penchant.runtime.options import Repeats, checked, public
 lazy from penchant.data.dataset import Dataset
 lazy from penchant.engine.updating import updated
 lazy from penchant.io.additions import read_addition, require_read_alike

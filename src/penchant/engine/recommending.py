@@ -17,10 +17,9 @@ from penchant.ranking.explanations import causes_of
 from penchant.ranking.filters import Allowed
 from penchant.ranking.lists import Lists
 from penchant.ranking.queries import History
-from penchant.ranking.ranker import Repeats
 from penchant.ranking.rerank.diversity import RerankOptions
 from penchant.runtime import parallel, progress
-from penchant.runtime.options import Count, checked
+from penchant.runtime.options import Count, Repeats, checked
 
 _ROWS_PER_BATCH = 500_000
 _QUERIES_PER_BATCH = 50_000
@@ -70,7 +69,9 @@ class Recommendation(NamedTuple):
             raise
         if not self.explain:
             return lists, []
-        return lists, engine.wording.columns(causes_of(ranker, queries, lists), lists, ranker.model.source)
+        return lists, engine.reason_formatter.columns(
+            causes_of(ranker, queries, lists), lists, ranker.model.source
+        )
 
     def frame(self) -> pl.DataFrame:
         if len(self.queries.rows) == 1:

@@ -4,11 +4,11 @@ The command line, HTTP and OpenAPI derive from these. The types and limits are t
 takes arrays and series, of any size. Help imports this file, so it must import neither Polars nor Numba.
 """
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
-from penchant.runtime.options import Count, Seed
+from penchant.runtime.options import Count, Fraction, Repeats, Seed
 
 MAX_K = 1_000
 MAX_HISTORY = 10_000
@@ -37,9 +37,8 @@ K = Annotated[int, Meta(ge=1, le=MAX_K, description="The length of each list.")]
 Basket = Annotated[
     History | None, Meta(description="Items, or {item: rating or weight}, that count for this request only.")
 ]
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 RepeatsOption = Annotated[
-    Literal["exclude", "allow", "only"] | None,
+    Repeats | None,
     Meta(description="What to do with items that a user already has. The default is the model's."),
 ]
 

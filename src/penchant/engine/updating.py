@@ -15,12 +15,12 @@ from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.read_options import ReadOptions
 from penchant.engine.artifact import ModelArtifact
+from penchant.engine.indexing import reindexed
 from penchant.errors import PenchantError, warn
 from penchant.io.events import tombstones
 from penchant.io.events.duplicates import already_held
 from penchant.io.events.replay import ModelState, with_store
 from penchant.models.context import FitContext, IndexRemap, Update
-from penchant.ranking.ann.calibration import reindexed
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import with_exposures
@@ -107,7 +107,7 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
         require_same_widths(old.users, users, {each.name: each.kind for each in old.user_encoder.columns})
     user_places = np.full(len(stays), -1, np.int32)
     user_places[stays] = places_of_kept
-    user_growth, item_growth = IndexRemap(user_places, users.height), IndexRemap(item_places, items.height)
+    user_remap, item_remap = IndexRemap(user_places, users.height), IndexRemap(item_places, items.height)
     user_ids, item_ids = Ids(users["user_id"]), Ids(items["item_id"])
     log, user_encoder = data.log.with_ids(user_ids, item_ids), old.user_encoder
     is_unfitted = not len(past.events.values)
@@ -117,13 +117,13 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
     if is_unfitted and (len(log) or not model.needs_log):
         histories = replace(data, log=log).histories
     else:
-        histories = _extended(past, user_growth, item_growth, log)
+        histories = _extended(past, user_remap, item_remap, log)
 
-    given = FitContext(old.seed, features_of(old.item_encoder, items), features_of(user_encoder, users))
+    context = FitContext(old.seed, features_of(old.item_encoder, items), features_of(user_encoder, users))
     fallback = Fallback.fit(histories)
-    unfitted = item_growth.of_array(old.unfitted_items, True)
+    unfitted = item_remap.of_array(old.unfitted_items, True)
     if is_unfitted and (len(log) or not model.needs_log):  # nothing was learnt, so there is nothing to keep
-        fitted, unfitted = model.fit(histories, given), model.unseen_items(histories)
+        fitted, unfitted = model.fit(histories, context), model.unseen_items(histories)
         if len(data):
             old = replace(old, read_options=_with_log_options(old.read_options, data.provenance.options))
     else:
@@ -135,18 +135,18 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
             )
         )
         new_items = touched_items[unfitted[touched_items]]
-        change = Update(histories, given, user_growth, item_growth, touched_users, new_items, fallback.bias)
-        fitted = model.update(old.ranker.fitted, change)
+        update = Update(histories, context, user_remap, item_remap, touched_users, new_items, fallback.bias)
+        fitted = model.update(old.ranker.fitted, update)
     return replace(
         old,
         ranker=reindexed(
-            Ranker(model, fitted, fallback, histories), old.ranker, item_growth, old.repeats, old.seed
+            Ranker(model, fitted, fallback, histories), old.ranker, item_remap, old.repeats, old.seed
         ),
         users=users,
         items=items,
         user_encoder=user_encoder,
         unfitted_items=unfitted,
-        feedback=old.feedback and old.feedback.grown(item_growth),
+        feedback=old.feedback and old.feedback.grown(item_remap),
     )
 
 

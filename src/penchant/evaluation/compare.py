@@ -12,7 +12,7 @@ import polars as pl
 from msgspec import Meta
 
 from penchant.data.dataset import Dataset
-from penchant.engine.fitting import MAX_OPERATIONS, fit_model, is_suited, obstacle
+from penchant.engine.fitting import MAX_OPERATIONS, fit_model, is_applicable, why_cannot_fit
 from penchant.engine.recommender import Recommender
 from penchant.errors import PenchantError
 from penchant.evaluation import split
@@ -27,9 +27,8 @@ from penchant.evaluation.results.samples import Samples
 from penchant.evaluation.split import Split
 from penchant.io.read import as_dataset
 from penchant.models import REGISTRY, Blend, Model, ModelLike, Popular, as_model
-from penchant.ranking.ranker import Repeats
 from penchant.runtime import progress
-from penchant.runtime.options import Seed, checked, public
+from penchant.runtime.options import Repeats, Seed, checked, public
 
 _WARM_UP_ROWS = 300
 
@@ -213,17 +212,17 @@ def _contenders(
     for label, model in labelled:
         if contenders.get(label, model) != model:
             raise PenchantError(f"The label {label} belongs to a baseline. Choose another.")
-        if reason := obstacle(model, train):
+        if reason := why_cannot_fit(model, train):
             if models is not None:
                 raise PenchantError(reason)
-            if is_suited(model, train, repeats):
+            if is_applicable(model, train, repeats):
                 notes.append(f"Left out {label}: {reason}")
         elif models is None and model.operations(train.histories) > MAX_OPERATIONS:
             notes.append(
                 f"Left out {label}, which would take minutes or more on data of this "
                 "size. Name it to include it."
             )
-        elif models is not None or is_suited(model, train, repeats):
+        elif models is not None or is_applicable(model, train, repeats):
             contenders[label] = model
             if model.lists_only_repeats and repeats == "exclude":
                 notes.append(

@@ -13,9 +13,8 @@ from penchant.evaluation.metrics.truth import GroundTruth
 from penchant.evaluation.results.comparison import DialSweep
 from penchant.io.read import as_dataset
 from penchant.io.sources.open import is_path
-from penchant.ranking.ranker import Repeats
 from penchant.runtime import progress
-from penchant.runtime.options import Count, checked, public
+from penchant.runtime.options import Count, Repeats, checked, public
 
 _SETTINGS = {
     "diversity": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8),

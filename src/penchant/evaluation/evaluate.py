@@ -32,8 +32,7 @@ from penchant.evaluation.results.result import EvaluationSettings, Result
 from penchant.io.read import as_dataset
 from penchant.io.sources.layout import Hints
 from penchant.io.sources.open import is_path, open_table
-from penchant.ranking.ranker import Repeats
-from penchant.runtime.options import checked, public
+from penchant.runtime.options import Repeats, checked, public
 
 Cutoffs = int | Sequence[int]
 _Cutoff = Annotated[int, Meta(ge=1, le=1_000_000)]
@@ -57,7 +56,7 @@ class MetricSelection:
     def names(self, truth: GroundTruth, has_lists: bool, has_predictions: bool) -> list[str]:
         """The metrics that can be computed. One that was asked for and cannot be is an error."""
 
-        def obstacle(name: str) -> str | None:
+        def why_unavailable(name: str) -> str | None:
             if METRICS[name].kind == "error":
                 return None if has_predictions else "needs a test set with ratings, and predictions of them"
             if not has_lists:
@@ -67,9 +66,9 @@ class MetricSelection:
             needs_more = METRICS[name].needs_training and truth.training is None
             return "needs the training set. Give it with --train (train= in Python)" if needs_more else None
 
-        usual = [name for name in METRICS if name not in VARIANTS and not obstacle(name)]
+        usual = [name for name in METRICS if name not in VARIANTS and not why_unavailable(name)]
         for name in self.asked or ([] if usual else ["ndcg"]):
-            if reason := obstacle(name):
+            if reason := why_unavailable(name):
                 raise PenchantError(f"{METRICS[name].label} {reason}.")
         return list(self.asked or usual)
 

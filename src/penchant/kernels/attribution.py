@@ -22,7 +22,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.simd import LANES, at_least, load, lowest_bit, prefetch, splat, store
+from penchant.kernels.simd import SIMD_WIDTH, at_least, load, lowest_bit, prefetch, splat, store
 
 TILE = 64  # entries whose outer products are added in one sweep
 
@@ -31,7 +31,7 @@ TILE = 64  # entries whose outer products are added in one sweep
 def _add_outer_products(tile: OutMatrix, count: int, width: int, system: OutMatrix) -> None:
     """Add tileᵀ tile to the upper triangle of `system`, with four rows' sums held in registers."""
     for row in range(0, width, 4):
-        for lane in range(row // LANES * LANES, system.shape[1], LANES):
+        for lane in range(row // SIMD_WIDTH * SIMD_WIDTH, system.shape[1], SIMD_WIDTH):
             sum0, sum1 = load(system, row, lane), load(system, row + 1, lane)
             sum2, sum3 = load(system, row + 2, lane), load(system, row + 3, lane)
             for entry in range(count):
@@ -59,9 +59,9 @@ def _solve(system: OutMatrix, width: int, sides: OutMatrix, inverses: OutFloats)
         inverse = inverses[pivot] = np.float32(1) / size if size > inverses[pivot] else np.float32(0)
         for row in range(pivot + 1, width):
             ratio = splat(system[np.uint64(pivot), np.uint64(row)] * inverse)
-            for lane in range(row // LANES * LANES, system.shape[1], LANES):
+            for lane in range(row // SIMD_WIDTH * SIMD_WIDTH, system.shape[1], SIMD_WIDTH):
                 store(system, row, lane, load(system, row, lane) - ratio * load(system, pivot, lane))
-    for lane in range(0, sides.shape[1], LANES):
+    for lane in range(0, sides.shape[1], SIMD_WIDTH):
         for pivot in range(width):
             known = splat(inverses[pivot]) * load(sides, pivot, lane)
             for row in range(pivot + 1, width):
@@ -114,7 +114,7 @@ def through_ridge(
     for query in range(len(listed)):
         start, stop = row_start[query], row_start[query + 1]
         for row in range(len(system)):
-            for lane in range(0, system.shape[1], LANES):
+            for lane in range(0, system.shape[1], SIMD_WIDTH):
                 store(system, row, lane, splat(0))
         for row in range(width):
             system[row, row] = diagonals[query, row]
@@ -122,7 +122,7 @@ def through_ridge(
             count = min(TILE, stop - opening)
             for entry in range(opening, opening + count):
                 root = splat(math.sqrt(weights[entry]))
-                for lane in range(0, fixed.shape[1], LANES):
+                for lane in range(0, fixed.shape[1], SIMD_WIDTH):
                     prefetch(fixed, columns[min(entry + 8, len(columns) - 1)], lane)
                     store(tile, entry - opening, lane, root * load(fixed, columns[entry], lane))
             _add_outer_products(tile, count, width, system)
@@ -131,7 +131,7 @@ def through_ridge(
                 item = listed[query, place]
                 sides[row, place] = fixed[np.uint32(item), row] if item >= 0 and row < n_factors else 0
         _solve(system, width, sides, inverses)
-        for lane in range(0, sides.shape[1], LANES):
+        for lane in range(0, sides.shape[1], SIMD_WIDTH):
             for entry in range(start, stop):
                 product = _times_sides(fixed, columns[entry], width, sides, lane)
                 store(amounts, entry, lane, splat(targets[entry]) * product)
@@ -153,7 +153,7 @@ def through_products(
         for row in range(vectors.shape[1]):
             for place in range(listed.shape[1]):
                 sides[row, place] = vectors[listed[query, place], row] if listed[query, place] >= 0 else 0
-        for lane in range(0, sides.shape[1], LANES):
+        for lane in range(0, sides.shape[1], SIMD_WIDTH):
             for entry in range(row_start[query], row_start[query + 1]):
                 store(amounts, entry, lane, _times_sides(vectors, columns[entry], len(sides), sides, lane))
 
@@ -194,7 +194,7 @@ def through_sparse_rows(
                 slot = slots[np.uint32(own_columns[other])]
                 if slot:
                     weight = splat(weights[entry] * own_values[other])
-                    for lane in range(0, aims.shape[1], LANES):
+                    for lane in range(0, aims.shape[1], SIMD_WIDTH):
                         store(
                             amounts, entry, lane, load(amounts, entry, lane) + weight * load(aims, slot, lane)
                         )
@@ -249,7 +249,7 @@ def through_neighbours(
                 if overlap > 0 and entries[compared[at]] >= 0:
                     row = start + entries[compared[at]]
                     part = splat(values[row] * compared_values[at] / overlap)
-                    for lane in range(0, gains.shape[1], LANES):
+                    for lane in range(0, gains.shape[1], SIMD_WIDTH):
                         store(amounts, row, lane, load(amounts, row, lane) + part * load(gains, 0, lane))
         for entry in range(start, stop):
             entries[columns[entry]] = -1
@@ -274,7 +274,7 @@ def largest_amounts(
     """
     few = largest.shape[1]
     for query in range(len(row_start) - 1):
-        for lane in range(0, k, LANES):
+        for lane in range(0, k, SIMD_WIDTH):
             store(floors, 0, 0, splat(JUST_ABOVE_ZERO))
             floors[0, k - lane :] = np.nan
             for entry in range(row_start[query], row_start[query + 1]):

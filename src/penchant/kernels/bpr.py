@@ -17,7 +17,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.simd import LANES, load, prefetch, splat, store
+from penchant.kernels.simd import SIMD_WIDTH, load, prefetch, splat, store
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOOK_AHEAD = 3
@@ -49,7 +49,7 @@ def _rival(
     best = np.float32(-np.inf)
     for attempt in range(tries):
         soon = _draw((counter + _LOOK_AHEAD) * tries + attempt, low, high)
-        for lane in range(0, items.shape[1], LANES):
+        for lane in range(0, items.shape[1], SIMD_WIDTH):
             prefetch(items, soon, lane)
         item = _draw(counter * tries + attempt, low, high)
         score = dot(users, user, items, item) + biases[np.uint64(item)]
@@ -106,14 +106,14 @@ def descend_pairs(
                 is_liked[pair_items[cursor]] = 1
                 cursor += 1
         soon = min(pair + _LOOK_AHEAD, stop - 1)
-        for lane in range(0, users.shape[1], LANES):
+        for lane in range(0, users.shape[1], SIMD_WIDTH):
             prefetch(users, pair_users[soon], lane)
             prefetch(items, pair_items[soon], lane)
         rival, score = _rival(counter + pair - origin, tries, low, high, is_liked, users, user, items, biases)
         if rival < 0:
             continue
         step = rate * weights[pair] * _push(dot(users, user, items, item) + biases[item] - score)
-        for lane in range(0, users.shape[1], LANES):
+        for lane in range(0, users.shape[1], SIMD_WIDTH):
             user_part, good, bad = load(users, user, lane), load(items, item, lane), load(items, rival, lane)
             store(users, user, lane, splat(keep) * user_part + splat(step) * (good - bad))
             if move_items:

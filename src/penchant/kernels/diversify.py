@@ -18,7 +18,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.simd import LANES, load, splat, store, total
+from penchant.kernels.simd import SIMD_WIDTH, load, splat, store, total
 
 _IN_LIST, _JUST_PICKED = 1, 2
 
@@ -41,14 +41,14 @@ def _use_room(item: Integer, label_start: Longs, labels: Indices, room: OutIndic
 
 @helper
 def _add_vector(item: Integer, vectors: Matrix, summed: OutMatrix) -> None:
-    for lane in range(0, vectors.shape[1], LANES):
+    for lane in range(0, vectors.shape[1], SIMD_WIDTH):
         store(summed, 0, lane, load(summed, 0, lane) + load(vectors, item, lane))
 
 
 @helper
 def _similarity(item: Integer, vectors: Matrix, summed: OutMatrix) -> Single:
     products = splat(0)
-    for lane in range(0, vectors.shape[1], LANES):
+    for lane in range(0, vectors.shape[1], SIMD_WIDTH):
         products = products + load(summed, 0, lane) * load(vectors, item, lane)
     return max(total(products), np.float32(0))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
 from penchant.kernels.products import prefetch_row
-from penchant.kernels.simd import LANES, load, splat, store, total
+from penchant.kernels.simd import SIMD_WIDTH, load, splat, store, total
 
 _AHEAD = 4  # entries
 
@@ -39,9 +39,9 @@ def sample_rows(
     for row in range(first_row, stop_row):
         start = row_start[row]
         count = row_start[row + 1] - start
-        if count % LANES:
+        if count % SIMD_WIDTH:
             for factor in range(width + 1):
-                store(tile, factor, count - count % LANES, splat(0))
+                store(tile, factor, count - count % SIMD_WIDTH, splat(0))
         for entry in range(np.uint64(count)):
             at = start + np.int64(entry)
             prefetch_row(other, columns[min(at + _AHEAD, last_entry)])
@@ -49,7 +49,7 @@ def sample_rows(
             for factor in range(bias):
                 tile[factor, entry] = other[column, factor]
             tile[bias, entry], tile[width, entry] = 1, targets[at] - other[column, bias]
-        for lane in range(0, count, LANES):
+        for lane in range(0, count, SIMD_WIDTH):
             left = load(tile, width, lane)
             for factor in range(width):
                 left = left - splat(vectors[row, factor]) * load(tile, factor, lane)
@@ -58,7 +58,9 @@ def sample_rows(
         move = np.float32(0)
         for factor in range(width):
             squares = pulls = splat(0)
-            for lane in range(0, count, LANES):  # the errors take in the last coordinate's move on the way
+            for lane in range(
+                0, count, SIMD_WIDTH
+            ):  # the errors take in the last coordinate's move on the way
                 left = load(tile, width, lane) - splat(move) * load(tile, max(factor - 1, 0), lane)
                 store(tile, width, lane, left)
                 partners = load(tile, factor, lane)

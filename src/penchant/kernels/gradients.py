@@ -17,7 +17,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.simd import LANES, load, prefetch, splat, store, total
+from penchant.kernels.simd import SIMD_WIDTH, load, prefetch, splat, store, total
 
 _LOOK_AHEAD = np.uint64(4)
 
@@ -25,7 +25,7 @@ _LOOK_AHEAD = np.uint64(4)
 @helper
 def dot(left: Matrix, left_row: Integer, right: Matrix, right_row: Integer) -> Single:
     products = splat(0)
-    for lane in range(0, left.shape[1], LANES):
+    for lane in range(0, left.shape[1], SIMD_WIDTH):
         products = products + load(left, left_row, lane) * load(right, right_row, lane)
     return total(products)
 
@@ -62,7 +62,7 @@ def error_gradient(
                 np.uint32(columns[j3]),
             )
             dot0 = dot1 = dot2 = dot3 = splat(0)
-            for lane in range(0, factors.shape[1], LANES):
+            for lane in range(0, factors.shape[1], SIMD_WIDTH):
                 own = load(factors, row, lane)
                 dot0 = dot0 + own * load(other_factors, y0, lane)
                 dot1 = dot1 + own * load(other_factors, y1, lane)
@@ -75,7 +75,7 @@ def error_gradient(
             squares += (e0 * e0 + e1 * e1) + (e2 * e2 + e3 * e3)
             if len(bias_gradient):
                 bias_gradient[row] += (e0 + e1) + (e2 + e3)
-                for lane in range(0, factors.shape[1], LANES):
+                for lane in range(0, factors.shape[1], SIMD_WIDTH):
                     slope = splat(e0) * load(other_factors, y0, lane) + splat(e1) * load(
                         other_factors, y1, lane
                     )
@@ -130,7 +130,7 @@ def descend_ratings(
             splat(user_keeps[user, 0]),
             splat(item_keeps[item, 0]),
         )
-        for lane in range(0, user_factors.shape[1], LANES):
+        for lane in range(0, user_factors.shape[1], SIMD_WIDTH):
             user_part, item_part = load(user_factors, user, lane), load(item_factors, item, lane)
             store(user_factors, user, lane, (user_part + stride * item_part) * user_keep)
             store(item_factors, item, lane, (item_part + stride * user_part) * item_keep)

@@ -11,7 +11,7 @@ ALS differ only in those numbers. No k × k matrix is formed: a step is one pass
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutMatrix, Single, helper, kernel
-from penchant.kernels.simd import LANES, load, prefetch, splat, store, total
+from penchant.kernels.simd import SIMD_WIDTH, load, prefetch, splat, store, total
 
 # The rows of the `shape` argument. SPREAD is the mean of y², which preconditions the steps.
 DIAGONAL, PENALISED, SPREAD = range(3)
@@ -44,7 +44,7 @@ def _pull(
     short last group repeats its last entry with no effect.
     """
     width = fixed.shape[1]
-    for lane in range(0, width, LANES):
+    for lane in range(0, width, SIMD_WIDTH):
         ridge = load(work, _DIAGONAL, lane) * load(work, _DIRECTION, lane)
         store(work, _PRODUCT, lane, splat(0) - ridge)
     last = np.uint64(stop - 1)
@@ -61,7 +61,7 @@ def _pull(
         soon2 = columns[min(np.uint64(entry + _LOOK_AHEAD + 2), last_of_all)]
         soon3 = columns[min(np.uint64(entry + _LOOK_AHEAD + 3), last_of_all)]
         dot0 = dot1 = dot2 = dot3 = splat(0)
-        for lane in range(0, width, LANES):
+        for lane in range(0, width, SIMD_WIDTH):
             direction = load(work, _DIRECTION, lane)
             dot0 = dot0 + direction * load(fixed, y0, lane)
             dot1 = dot1 + direction * load(fixed, y1, lane)
@@ -86,7 +86,7 @@ def _pull(
             if entry + 1 >= stop:
                 pull1 = w1 = np.float32(0)
         weight_sum += (w0 + w1) + (w2 + w3)
-        for lane in range(0, width, LANES):
+        for lane in range(0, width, SIMD_WIDTH):
             product = load(work, _PRODUCT, lane)
             product = product + splat(pull0) * load(fixed, y0, lane)
             product = product + splat(pull1) * load(fixed, y1, lane)
@@ -100,12 +100,12 @@ def _pull(
 def _turn(work: OutMatrix, previous: Single) -> Single:
     """Point DIRECTION along the preconditioned residual, conjugate to the last; return r·M⁻¹r."""
     squares = splat(0)
-    for lane in range(0, work.shape[1], LANES):
+    for lane in range(0, work.shape[1], SIMD_WIDTH):
         residual = load(work, _RESIDUAL, lane)
         squares = squares + residual * load(work, _INVERSE, lane) * residual
     size = total(squares)
     keep = splat(size / previous)
-    for lane in range(0, work.shape[1], LANES):
+    for lane in range(0, work.shape[1], SIMD_WIDTH):
         downhill = load(work, _RESIDUAL, lane) * load(work, _INVERSE, lane)
         store(work, _DIRECTION, lane, downhill + keep * load(work, _DIRECTION, lane))
     return size
@@ -131,13 +131,13 @@ def pull_rows(
     It is one pass of `solve_rows`, for a row whose entries are spread over many machines.
     """
     for row in range(first_row, stop_row):
-        for lane in range(0, fixed.shape[1], LANES):
+        for lane in range(0, fixed.shape[1], SIMD_WIDTH):
             store(work, _DIRECTION, lane, load(directions, row, lane))
         _pull(
             row_start[row], row_start[row + 1], columns, values, fixed, work,
             weight_base, weight_slope, target_base, target_slope,
         )  # fmt: skip
-        for lane in range(0, fixed.shape[1], LANES):
+        for lane in range(0, fixed.shape[1], SIMD_WIDTH):
             store(directions, row, lane, load(work, _PRODUCT, lane))
 
 
@@ -175,10 +175,10 @@ def solve_rows(
         if penalties[row] < 0:
             continue
         if start == stop:
-            for lane in range(0, width, LANES):
+            for lane in range(0, width, SIMD_WIDTH):
                 store(solutions, row, lane, splat(0))
             continue
-        for lane in range(0, width, LANES):
+        for lane in range(0, width, SIMD_WIDTH):
             ridge = splat(penalties[row]) * load(shape, PENALISED, lane)
             store(work, _DIAGONAL, lane, load(shape, DIAGONAL, lane) + ridge)
             store(work, _DIRECTION, lane, load(solutions, row, lane))
@@ -186,7 +186,7 @@ def solve_rows(
             start, stop, columns, values, fixed, work,
             weight_base, weight_slope, target_base, target_slope,
         )  # fmt: skip
-        for lane in range(0, width, LANES):
+        for lane in range(0, width, SIMD_WIDTH):
             typical = load(work, _DIAGONAL, lane) + splat(weight_sum) * load(shape, SPREAD, lane)
             store(work, _INVERSE, lane, splat(1) / (typical + splat(_TINY)))
             residual = load(work, _PRODUCT, lane)
@@ -202,13 +202,13 @@ def solve_rows(
                 break
             _pull(start, stop, columns, values, fixed, work, weight_base, weight_slope, zero, zero)
             bend = splat(0)
-            for lane in range(0, width, LANES):
+            for lane in range(0, width, SIMD_WIDTH):
                 bend = bend - load(work, _DIRECTION, lane) * load(work, _PRODUCT, lane)
             curvature = total(bend)
             if curvature <= size * np.float32(1e-6):  # flat: only rounding is left to chase
                 break
             stride, leap = splat(size / curvature), splat(overshoot * size / curvature)
-            for lane in range(0, width, LANES):
+            for lane in range(0, width, SIMD_WIDTH):
                 moved = load(solutions, row, lane) + leap * load(work, _DIRECTION, lane)
                 store(solutions, row, lane, moved)
                 residual = load(work, _RESIDUAL, lane) + stride * load(work, _PRODUCT, lane)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, Matrix, OutFloats, OutMatrix, Single, kernel
-from penchant.kernels.simd import LANES, load, splat, store
+from penchant.kernels.simd import SIMD_WIDTH, load, splat, store
 
-BLOCK = 2 * LANES  # columns in one pass over the matrix
+BLOCK = 2 * SIMD_WIDTH  # columns in one pass over the matrix
 
 
 @kernel()
@@ -25,9 +25,9 @@ def propagate(
         for entry in range(np.uint64(row_start[row]), np.uint64(row_start[row + 1])):
             value = splat(values[entry])
             left = left + value * load(block, columns[entry], 0)
-            right = right + value * load(block, columns[entry], LANES)
+            right = right + value * load(block, columns[entry], SIMD_WIDTH)
         store(product, row, 0, splat(scale) * left)
-        store(product, row, LANES, splat(scale) * right)
+        store(product, row, SIMD_WIDTH, splat(scale) * right)
 
 
 @kernel()
@@ -56,7 +56,7 @@ def recur(
 ) -> None:
     """`previous` = `product` − `shift` × `current` − `previous` + `weight` × `start`: a Chebyshev step."""
     for row in range(len(product)):
-        for lane in range(0, BLOCK, LANES):
+        for lane in range(0, BLOCK, SIMD_WIDTH):
             step = (
                 load(product, row, lane) - splat(shift) * load(current, row, lane) - load(previous, row, lane)
             )

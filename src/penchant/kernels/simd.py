@@ -19,16 +19,16 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.typing import NDArray
 
 _FEATURES = numba.config.CPU_FEATURES
-LANES = 16 if "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
+SIMD_WIDTH = 16 if "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
 
 _CACHE_LINE = 64
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
 _INT32 = ir.IntType(32)
 
 
 def padded_zeros(rows: int, width: int) -> NDArray[np.float32]:
     """Zeros with each row padded to whole vectors, and no vector straddling two cache lines."""
-    width = -(-width // LANES) * LANES
+    width = -(-width // SIMD_WIDTH) * SIMD_WIDTH
     memory = np.zeros(rows * width + _CACHE_LINE // 4, np.float32)
     skip = -memory.ctypes.data % _CACHE_LINE // 4
     return memory[skip : skip + rows * width].reshape(rows, width)
@@ -45,7 +45,7 @@ class _LanesType(types.Type):
     pass
 
 
-_lanes = _LanesType(f"float32x{LANES}")
+_lanes = _LanesType(f"float32x{SIMD_WIDTH}")
 
 
 @register_model(_LanesType)
@@ -74,7 +74,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     row, column = args[1:3]
     if numba.config.BOUNDSCHECK:
         cgutils.do_boundscheck(context, builder, row, rows)
-        cgutils.do_boundscheck(context, builder, builder.add(column, column.type(LANES - 1)), width)
+        cgutils.do_boundscheck(context, builder, builder.add(column, column.type(SIMD_WIDTH - 1)), width)
     element = builder.gep(matrix.data, [builder.add(builder.mul(row, width), column)])
     return builder.bitcast(element, _VECTOR.as_pointer())
 
@@ -141,7 +141,7 @@ def splat(_: Any, value: Any) -> Any:
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)(None))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, SIMD_WIDTH)(None))
 
     return _lanes(types.float32), generate
 
@@ -151,7 +151,7 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        name, single = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()
+        name, single = f"llvm.vector.reduce.fadd.v{SIMD_WIDTH}f32", ir.FloatType()
         return _call(builder, name, single, [single(-0.0), args[0]], fastmath=["reassoc"])
 
     return types.float32(_lanes), generate
@@ -162,7 +162,7 @@ def at_least(_: Any, vector: Any, floor: Any) -> Any:
     """An integer whose bit n says that lane n of `vector` is at least that of `floor`."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES))
+        bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(SIMD_WIDTH))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(_lanes, _lanes), generate

@@ -35,7 +35,7 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.simd import LANES, at_least, load, lowest_bit, prefetch_entry, splat, store
+from penchant.kernels.simd import SIMD_WIDTH, at_least, load, lowest_bit, prefetch_entry, splat, store
 
 # How a sum s of products becomes a score, for a row of size a and a column of size b.
 SCALED = 0  # s / (a b + shrinkage)
@@ -108,7 +108,7 @@ def add_row(
         terms += np.int64(last - first)
         if len(dense) and dense_rows[middles[entry]] >= 0:
             slot = dense_rows[middles[entry]]
-            for lane in range(0, sums.shape[1], LANES):
+            for lane in range(0, sums.shape[1], SIMD_WIDTH):
                 store(sums, 0, lane, load(sums, 0, lane) + splat(weight) * load(dense, slot, lane))
             continue
         _prefetch_row(columns, right_start[middles[min(entry + 1, stop - 1)]])
@@ -226,7 +226,7 @@ def top_of_sparse_products(
                         )
                     sums[0, column] = 0
         else:
-            for lane in range(0, sums.shape[1], LANES):
+            for lane in range(0, sums.shape[1], SIMD_WIDTH):
                 totals, divisor = load(sums, 0, lane), splat(1)
                 if rule == OVERLAP:
                     divisor = splat(size + shrinkage) + load(column_sizes, 0, lane) - totals

@@ -25,7 +25,7 @@ from penchant.kernels.jit import (
     OutMatrix,
     kernel,
 )
-from penchant.kernels.simd import LANES, at_least, load, lowest_bit, splat, store
+from penchant.kernels.simd import SIMD_WIDTH, at_least, load, lowest_bit, splat, store
 from penchant.kernels.sparse_products import add_row
 from penchant.kernels.top_k import PANEL, TILE, score_panel
 
@@ -43,7 +43,7 @@ def add_products(rows: Indices, factors: Matrix, panels: Matrix, totals: OutMatr
             )
             score_panel(panels, panel, factors, rows[first], row1, row2, row3, sums)
             for slot in range(min(TILE, len(rows) - first)):
-                for lane in range(0, PANEL, LANES):
+                for lane in range(0, PANEL, SIMD_WIDTH):
                     query, item = first + slot, panel * PANEL + lane
                     store(totals, query, item, load(totals, query, item) + load(sums, slot, lane))
 
@@ -95,7 +95,7 @@ def top_of_rows(
         open_heap(heaps, 0, room)
         mark(blocked, items, query * k, query * k + counts[query], 0xFF, 1)
         mark_rows(blocked, excluded_start, excluded_items, excluded_rows, query, 0xFF, 1)
-        for lane in range(0, len(blocked), LANES):
+        for lane in range(0, len(blocked), SIMD_WIDTH):
             passed = at_least(
                 load(totals, query - first, lane), splat(max(score_of(heaps[0]), JUST_ABOVE_ZERO))
             )

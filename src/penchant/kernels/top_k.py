@@ -33,9 +33,9 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
-from penchant.kernels.simd import LANES, at_least, load, lowest_bit, splat, store
+from penchant.kernels.simd import SIMD_WIDTH, at_least, load, lowest_bit, splat, store
 
-PANEL = 2 * LANES  # items scored in one sweep over the factors
+PANEL = 2 * SIMD_WIDTH  # items scored in one sweep over the factors
 TILE = 4  # queries scored in one sweep: with PANEL, eight sums, which fit any register file
 
 _SLACK = np.float32(1.0001)  # keeps the norm bound above any rounding in the scores
@@ -56,9 +56,9 @@ def score_panel(
     """Put four queries' scores for one panel's items in the first four rows of `sums`."""
     top = panel * (factors.shape[1] + 1)
     left0 = left1 = left2 = left3 = load(panels, top, 0)
-    right0 = right1 = right2 = right3 = load(panels, top, LANES)
+    right0 = right1 = right2 = right3 = load(panels, top, SIMD_WIDTH)
     for factor in range(factors.shape[1]):
-        left, right = load(panels, top + 1 + factor, 0), load(panels, top + 1 + factor, LANES)
+        left, right = load(panels, top + 1 + factor, 0), load(panels, top + 1 + factor, SIMD_WIDTH)
         weight = splat(factors[np.uint64(row0), factor])
         left0, right0 = left0 + weight * left, right0 + weight * right
         weight = splat(factors[np.uint64(row1), factor])
@@ -68,13 +68,13 @@ def score_panel(
         weight = splat(factors[np.uint64(row3), factor])
         left3, right3 = left3 + weight * left, right3 + weight * right
     store(sums, 0, 0, left0)
-    store(sums, 0, LANES, right0)
+    store(sums, 0, SIMD_WIDTH, right0)
     store(sums, 1, 0, left1)
-    store(sums, 1, LANES, right1)
+    store(sums, 1, SIMD_WIDTH, right1)
     store(sums, 2, 0, left2)
-    store(sums, 2, LANES, right2)
+    store(sums, 2, SIMD_WIDTH, right2)
     store(sums, 3, 0, left3)
-    store(sums, 3, LANES, right3)
+    store(sums, 3, SIMD_WIDTH, right3)
 
 
 @helper
@@ -90,7 +90,9 @@ def _offer(
 ) -> None:
     """Put a panel's items in one query's heap. Two comparisons rule out nearly every panel."""
     floor = splat(score_of(heaps[np.uint64(base)]))
-    passed = at_least(load(sums, slot, 0), floor) | at_least(load(sums, slot, LANES), floor) << LANES
+    passed = (
+        at_least(load(sums, slot, 0), floor) | at_least(load(sums, slot, SIMD_WIDTH), floor) << SIMD_WIDTH
+    )
     while passed:
         lane = lowest_bit(passed)
         passed &= passed - 1
@@ -220,7 +222,7 @@ def top_of_block(
             open_heap(heaps, slot * k, k - counts[first + slot])
             floors[0, slot] = JUST_ABOVE_ZERO
     for item in range(len(block)):
-        for lane in range(0, block.shape[1], LANES):
+        for lane in range(0, block.shape[1], SIMD_WIDTH):
             passed = at_least(load(block, item, lane), load(floors, 0, lane))
             while passed:
                 slot = lane + lowest_bit(passed)

@@ -130,7 +130,7 @@ class Model(ABC):
     """When a search for lists tries it: the cheap and the likely first. None is never."""
     rating_search_priority: ClassVar[int | None] = None
     """The same, in a search for predictions."""
-    lighter: ClassVar[str] = "Use fewer factors, or drop rare users and items."
+    memory_advice: ClassVar[str] = "Use fewer factors, or drop rare users and items."
     """What to do when the model does not fit in memory."""
 
     def __new__(cls, *unnamed: Any, **options: Any) -> Self:
@@ -226,4 +226,4 @@ class Model(ABC):
         return np.asarray((histories.events if self.needs_ratings else histories.likes).column_counts == 0)
 
     def update(self, fitted: Fitted, update: Update) -> Fitted:
-        return fitted.updated(update) or self.fit(update.histories, update.given)
+        return fitted.updated(update) or self.fit(update.histories, update.context)

@@ -55,7 +55,7 @@ class Blend(Model):
     """A weighted sum of other models."""
 
     name = "blend"
-    lighter = "Blend fewer or smaller models."
+    memory_advice = "Blend fewer or smaller models."
 
     models: Annotated[tuple[Model, ...], Meta(description="The members. By default, ials and item-knn.")] = ()
     weights: Weights = None

@@ -22,12 +22,12 @@ class FitCache:
 
     def __init__(self) -> None:
         self._kept: dict[Hashable, tuple[Any, float]] = {}
-        self.seconds_spared = 0.0
+        self.seconds_saved = 0.0
 
     def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         if key in self._kept:
             value, seconds = self._kept.pop(key)
-            self.seconds_spared += seconds
+            self.seconds_saved += seconds
         else:
             started = time.perf_counter()
             value, seconds = compute(), time.perf_counter() - started
@@ -45,10 +45,10 @@ class FitContext:
     users: Features | None = None
     start: tuple[Vectors, Vectors] | None = None
     """An earlier model's vectors for these users and items."""
-    shared: FitCache | None = None
+    cache: FitCache | None = None
 
     def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
-        return compute() if self.shared is None else self.shared.once(key, compute)
+        return compute() if self.cache is None else self.cache.once(key, compute)
 
     def warm(
         self,
@@ -120,7 +120,7 @@ class Biases(Protocol):
 class Update:
     histories: Histories
     """All events, old and new."""
-    given: FitContext
+    context: FitContext
     users: IndexRemap
     items: IndexRemap
     touched_users: NDArray[np.int32]

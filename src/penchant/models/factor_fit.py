@@ -78,7 +78,7 @@ class FactorFit(Fitted):
         )
 
     def with_users_refreshed(self, update: Update, only_unknown: bool = False) -> Self:
-        rows, described = update.touched_users, update.given.users
+        rows, described = update.touched_users, update.context.users
         rows = rows[~self.users.known[rows]] if only_unknown else rows
         if not len(rows):
             return self

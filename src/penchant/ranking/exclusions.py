@@ -1,6 +1,6 @@
 """The items that each query may not have."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from penchant.data.sparse import SparseRows
 from penchant.kernels.diversify import find_excluded
 from penchant.runtime import parallel
-
-Repeats = Literal["exclude", "allow", "only"]
 
 
 class Exclusions(NamedTuple):

@@ -106,10 +106,10 @@ def _are_liked(histories: Histories, causes: NDArray[np.int32]) -> NDArray[np.bo
     queries = np.repeat(
         np.arange(histories.n_users, dtype=np.int32), causes.size // max(histories.n_users, 1)
     )
-    return histories.passed_over().as_ones().at(queries, causes.reshape(-1)).reshape(causes.shape) == 0
+    return histories.not_liked().as_ones().at(queries, causes.reshape(-1)).reshape(causes.shape) == 0
 
 
-class Wording:
+class ReasonFormatter:
     """Turns causes into the columns `because` and `reason`, with one item table's ids and titles."""
 
     def __init__(self, items: pl.DataFrame, features: Sequence[str]) -> None:

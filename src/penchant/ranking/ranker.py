@@ -12,13 +12,13 @@ from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
 from penchant.models.base import Fitted, Model, Predictions, Queries
 from penchant.models.content.content_similarity import ContentFit
-from penchant.ranking.ann.ivf import IVFIndex
 from penchant.ranking.exclusions import Exclusions
-from penchant.ranking.exclusions import Repeats as Repeats
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.filters import Allowed
+from penchant.ranking.ivf import IVFIndex
 from penchant.ranking.lists import Lists
 from penchant.ranking.rerank.trees import TreeReranker
+from penchant.runtime.options import Repeats
 from penchant.scoring.base import Rankable
 from penchant.scoring.dense import Vectors, as_products
 
@@ -63,7 +63,7 @@ class Ranker:
             seen = histories.matrix()
             seen = seen if allowed is None else seen.where(allowed[seen.columns])
             return self.rank(
-                queries, excluded.taken_from(seen) if excluded else seen, k, histories.passed_over()
+                queries, excluded.taken_from(seen) if excluded else seen, k, histories.not_liked()
             )
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
         lists, exclusions = (
@@ -73,7 +73,7 @@ class Ranker:
         self._add_model(lists, self.scorer.score(queries), exclusions, allowed, self.index)
         if not lists.full:
             if repeats == "allow":  # a repeat may be filler, but never one that the user did not like
-                exclusions = Exclusions.of(queries.own_histories().passed_over()).plus(excluded)
+                exclusions = Exclusions.of(queries.own_histories().not_liked()).plus(excluded)
             lists.add_best(self.fallback.source, self.fallback.popular.score(queries), exclusions, allowed)
         return lists
 
@@ -140,9 +140,9 @@ class Ranker:
         lists = Lists(1, k)
         lists.add_best_of(self.model.source, candidates)
         if not lists.full:
-            passed_over = np.setdiff1d(owners, owners[self.histories.event_likes()[entries] > 0])
+            not_liked = np.setdiff1d(owners, owners[self.histories.event_likes()[entries] > 0])
             rest = candidates.where(
-                np.isnan(scores) & ~np.isin(users, passed_over) & (events.row_counts[users] > 0)
+                np.isnan(scores) & ~np.isin(users, not_liked) & (events.row_counts[users] > 0)
             )
             lists.add_best_of(
                 "fallback:active", rest.with_values(events.row_counts[rest.columns] / len(events.columns))

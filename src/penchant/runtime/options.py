@@ -14,6 +14,8 @@ from penchant.errors import PenchantError, no_such, quoted
 
 Count = Annotated[int, Meta(ge=1)]
 NonNegative = Annotated[float, Meta(ge=0)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Repeats = Literal["exclude", "allow", "only"]
 Seed = Annotated[int, Meta(ge=0)]
 
 

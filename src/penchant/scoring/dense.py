@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.kernels.jit import Matrix
 from penchant.kernels.products import score_pairs
-from penchant.kernels.simd import LANES, padded, padded_zeros
+from penchant.kernels.simd import SIMD_WIDTH, padded, padded_zeros
 from penchant.kernels.sums import add_products
 from penchant.kernels.top_k import PANEL, TILE, top_of_products
 from penchant.runtime import parallel
@@ -80,7 +80,7 @@ class Vectors:
 
     @functools.cached_property
     def padded(self) -> NDArray[np.float32]:
-        return self.factors if self.width % LANES == 0 else padded(self.factors)
+        return self.factors if self.width % SIMD_WIDTH == 0 else padded(self.factors)
 
     @functools.cached_property
     def panels(self) -> Panels:

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from penchant.engine.request import MAX_HISTORY as MAX_HISTORY
 from penchant.engine.request import (
     Attributes,
     Basket,

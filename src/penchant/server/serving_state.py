@@ -23,12 +23,12 @@ from penchant.data.scale import Scale
 from penchant.engine.artifact import ModelArtifact
 from penchant.engine.core import Engine
 from penchant.engine.recommender import Recommender
+from penchant.engine.request import MAX_HISTORY
 from penchant.engine.updating import extended
 from penchant.errors import collected_warnings
 from penchant.io.events.item_changes import item_changes
 from penchant.io.events.store import UNRATED_EVENTS, Entry, EventStore
 from penchant.ranking.queries import History, Recent
-from penchant.server.schemas import MAX_HISTORY
 
 log = logging.getLogger("penchant")
 

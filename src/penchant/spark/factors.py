@@ -29,10 +29,10 @@ from penchant.models.baselines.popular import PopularFit
 from penchant.models.factor_fit import FactorFit
 from penchant.models.weighting import EventWeighting
 from penchant.ranking.fallback import Fallback
-from penchant.ranking.ranker import Ranker, Repeats
+from penchant.ranking.ranker import Ranker
 from penchant.runtime import memory
 from penchant.runtime.files import PathLike
-from penchant.runtime.options import Count, Seed, checked
+from penchant.runtime.options import Count, Repeats, Seed, checked
 from penchant.scoring.dense import Vectors
 from penchant.spark import alternating
 from penchant.spark.objectives import ExplicitObjective, ImplicitObjective, rows_of

@@ -8,14 +8,13 @@ from msgspec import Meta
 
 from penchant.data.dataset import Dataset
 from penchant.engine.fitting import fit_model, require_fit
+from penchant.engine.indexing import Recall, no_vectors
 from penchant.engine.recommender import Recommender
 from penchant.errors import PenchantError, listed, quoted, warn
 from penchant.io.read import as_dataset
 from penchant.models import Blend, ModelLike, as_model
-from penchant.ranking.ann.calibration import Recall, no_vectors
-from penchant.ranking.ranker import Repeats
 from penchant.runtime import extras
-from penchant.runtime.options import Seed, checked, public
+from penchant.runtime.options import Repeats, Seed, checked, public
 from penchant.tuning.budget import Budget, default_budget, now
 from penchant.tuning.recipes import Recipe, RecipeLike
 lazy from penchant.tuning.automl import ModelSelection

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from penchant.data.dataset import Dataset
-from penchant.engine.fitting import Prepared, is_suited
+from penchant.engine.fitting import FitInputs, is_applicable
 from penchant.engine.recommender import Recommender
 from penchant.errors import PenchantError, listed
 from penchant.models import REGISTRY, Blend, Model, Popular, as_model
 from penchant.models.weighting import RankingModel
-from penchant.ranking.ranker import Repeats
 from penchant.runtime import progress
 from penchant.runtime.forking import require_polars_threads
+from penchant.runtime.options import Repeats
 from penchant.runtime.terminal import Terminal
 from penchant.tuning import blending, reranking, validation, verdict
 from penchant.tuning.budget import Budget, now
@@ -97,7 +97,7 @@ class ModelSelection:
         studies = [
             Study(model, [model])
             for model in sorted(models, key=lambda model: priorities[model] or 0)
-            if priorities[model] is not None and is_suited(model, self.data, self.repeats)
+            if priorities[model] is not None and is_applicable(model, self.data, self.repeats)
         ]
         if self.data.log.times is not None:
             for study in studies:
@@ -208,7 +208,7 @@ class ModelSelection:
         with _with_display() as is_own_display:
             for line in self._sentences * is_own_display:
                 progress.note(line)
-        artifact = Prepared.for_model(self.data, model, self.seed).artifact(model, self.repeats)
+        artifact = FitInputs.for_model(self.data, model, self.seed).artifact(model, self.repeats)
         board = verdict.leaderboard(self._tried) if self._tried else None
         return Recommender(replace(artifact, leaderboard=board, verdict="\n".join(self._sentences)))
 

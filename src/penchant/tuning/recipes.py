@@ -8,14 +8,13 @@ import msgspec
 
 from penchant.data.dataset import Dataset
 from penchant.data.read_options import ReadOptions
+from penchant.engine.indexing import Recall
 from penchant.errors import PenchantError, listed, warn
 from penchant.io.read import read_like
 from penchant.io.saved_options import differences, spelling_differences
 from penchant.models import Model, as_model
-from penchant.ranking.ann.calibration import Recall
-from penchant.ranking.ranker import Repeats
 from penchant.runtime.files import PathLike, as_path
-from penchant.runtime.options import Seed, checked
+from penchant.runtime.options import Repeats, Seed, checked
 
 RecipeLike = PathLike | Mapping[str, Any]
 

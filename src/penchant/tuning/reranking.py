@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 lazy import lightgbm
 
-from penchant.engine.fitting import Prepared
+from penchant.engine.fitting import FitInputs
 from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import DEPTH, SPLITS, TREE_LENGTH
 from penchant.models import trees
@@ -55,7 +55,7 @@ class _Examples:
         )
 
         @functools.cache
-        def item_features(prepared: Prepared) -> Matrix:
+        def item_features(prepared: FitInputs) -> Matrix:
             if validation.cut == "rows and items":  # or trees would learn the share that was made new
                 return np.zeros((prepared.data.histories.n_items, trees.N_ITEM_FEATURES), np.float32)
             return trees.item_features(prepared.data.histories)

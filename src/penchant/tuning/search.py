@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import optuna
 
-from penchant.engine.fitting import MAX_OPERATIONS, obstacle
+from penchant.engine.fitting import MAX_OPERATIONS, why_cannot_fit
 from penchant.models.base import Model
 from penchant.models.search_space import SearchSpace
 from penchant.runtime import progress
@@ -104,7 +104,7 @@ class HyperparameterSearch:
 
     def _reason_to_skip(self, model: Model) -> str | None:
         data = self.validation.prepared.data
-        if obstacle(model, data):
+        if why_cannot_fit(model, data):
             return "too large for the memory"
         if not self.leaders():  # there must be something to choose
             return None
@@ -118,7 +118,7 @@ class HyperparameterSearch:
         data, started = self.validation.prepared.data, self.time_budget.spent()
         model, asked = study.next_model(lambda sampler: SearchSpace(sampler, data.histories), self._seed)
         trial = next((trial for trial in study.trials if trial.model == model), None)
-        if is_new := trial is None and not obstacle(model, data):
+        if is_new := trial is None and not why_cannot_fit(model, data):
             # A trial is of use only if there is time to fit it again.
             with progress.limited(
                 lambda: (self.time_budget.left() - reserve) / 2 if self.leaders() else math.inf

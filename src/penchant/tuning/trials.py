@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from penchant.engine.fitting import Prepared
+from penchant.engine.fitting import FitInputs
 from penchant.errors import PenchantError
 from penchant.evaluation.metrics.formulas import PerUser
 from penchant.models.base import Model
@@ -36,7 +36,7 @@ class Trial:
     fit_seconds: float = 0.0
     """What one fit would take without caches or a warm start."""
     scoring_seconds: float = 0.0
-    rankers: dict[Prepared, Ranker] = field(default_factory=dict)
+    rankers: dict[FitInputs, Ranker] = field(default_factory=dict)
 
     @classmethod
     def run(cls, model: Model, validation: Validation[ValidationBatch], leader: Trial | None) -> Trial:
@@ -76,13 +76,13 @@ class Trial:
             self.scoring_seconds += budget.now() - started
         self.merit = float(self.merits.mean())
 
-    def _fit(self, prepared: Prepared, leader: Trial | None) -> None:
+    def _fit(self, prepared: FitInputs, leader: Trial | None) -> None:
         model: Any = self.model
         start, speedup = None, 1
         if leader and model.starts_warm and getattr(leader.model, "factors", None) == model.factors:
             start, speedup = leader.rankers[prepared].fitted.vectors(), 2
             model = replace(model, iterations=model.iterations and -(-model.iterations // speedup))
-        started, spared = budget.now(), prepared.seconds_spared
+        started, spared = budget.now(), prepared.seconds_saved
         self.rankers[prepared] = prepared.ranker(model, start)
-        seconds = (budget.now() - started) * speedup + prepared.seconds_spared - spared
+        seconds = (budget.now() - started) * speedup + prepared.seconds_saved - spared
         self.fit_seconds = max(self.fit_seconds, seconds)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from penchant.data.dataset import Dataset
 from penchant.data.sparse import SparseRows
-from penchant.engine.fitting import Prepared, has_features
+from penchant.engine.fitting import FitInputs, has_features
 from penchant.errors import PenchantError
 from penchant.evaluation import split
 from penchant.evaluation.metrics import definitions
@@ -23,8 +23,8 @@ from penchant.evaluation.metrics.truth import GroundTruth
 from penchant.evaluation.split import Split
 from penchant.models.base import Queries
 from penchant.ranking.lists import Lists
-from penchant.ranking.ranker import Ranker, Repeats
-from penchant.runtime.options import Count, checked
+from penchant.ranking.ranker import Ranker
+from penchant.runtime.options import Count, Repeats, checked
 
 MIN_UNITS = 100
 """With fewer users, or ratings, to judge by, a search would choose by chance."""
@@ -68,7 +68,7 @@ class Target(NamedTuple):
 class ValidationBatch(ABC):
     """Some validation users or ratings, with their training data."""
 
-    prepared: Prepared
+    prepared: FitInputs
     target: Target
 
     @abstractmethod
@@ -139,7 +139,7 @@ class Validation[P: ValidationBatch]:
         return pl.concat(ids).rank("dense").to_numpy() - 1 if ids else np.arange(len(self))
 
     @property
-    def prepared(self) -> Prepared:
+    def prepared(self) -> TrainingSet:
         return self.parts[0].prepared
 
     @property
@@ -182,7 +182,7 @@ def for_ratings(
         (train, held), how = split.random(data, 0.1, seed=seed), "a random tenth of the ratings"
     if held.log.ratings is None:
         raise PenchantError(f"{target.name} needs ratings, and the validation data has none.")
-    prepared, some = Prepared.for_search(train, seed), slice(None, None, len(held) // _MAX_RATINGS + 1)
+    prepared, some = FitInputs.for_search(train, seed), slice(None, None, len(held) // _MAX_RATINGS + 1)
     users = prepared.data.log.user_ids.index(held.user_ids)[held.log.users[some]]
     items = prepared.data.log.item_ids.index(held.item_ids)[held.log.items[some]]
     return Validation([RatingBatch(prepared, target, users, items, held.log.ratings[some])], how)
@@ -195,17 +195,17 @@ def _is_used_in_time(data: Dataset) -> bool:
     ) == bool(data.provenance.split)
 
 
-def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[Prepared, GroundTruth]:
-    prepared = Prepared.for_search(parts.train, seed)
+def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[TrainingSet, GroundTruth]:
+    prepared = FitInputs.for_search(parts.train, seed)
     return prepared, GroundTruth.of(parts.test, TrainingSet.of(prepared.data), repeats, None, False)
 
 
-def _wants_more(folds: list[tuple[Prepared, GroundTruth]]) -> bool:
+def _wants_more(folds: list[tuple[TrainingSet, GroundTruth]]) -> bool:
     return len(folds) < _MAX_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
 
 
-def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[Prepared, GroundTruth]]:
-    folds: list[tuple[Prepared, GroundTruth]] = []
+def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[TrainingSet, GroundTruth]]:
+    folds: list[tuple[TrainingSet, GroundTruth]] = []
     while _wants_more(folds):
         try:
             parts = split.by_time(data, 0.1)
@@ -236,7 +236,7 @@ def _at_random(data: Dataset, new: float, repeats: Repeats, seed: int) -> tuple[
 
 
 def _of_folds(
-    folds: list[tuple[Prepared, GroundTruth]], how: str, target: Target, max_users: int
+    folds: list[tuple[TrainingSet, GroundTruth]], how: str, target: Target, max_users: int
 ) -> Validation[Users] | None:
     parts = []
     for prepared, truth in folds:

@@ -17,8 +17,9 @@ from penchant.models.base import Queries
 from penchant.models.baselines.popular import Popular
 from penchant.models.context import FitContext
 from penchant.ranking.fallback import Fallback
-from penchant.ranking.ranker import Ranker, Repeats
+from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank import item_similarity
+from penchant.runtime.options import Repeats
 
 
 @dataclass(frozen=True, eq=False)

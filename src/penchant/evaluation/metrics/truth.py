@@ -19,9 +19,9 @@ from penchant.errors import counted
 from penchant.evaluation.list_tables import ListTable
 from penchant.evaluation.metrics.formulas import ListMatrix
 from penchant.evaluation.metrics.training import TrainingSet
-from penchant.ranking.ranker import Repeats
 from penchant.runtime import parallel
 from penchant.runtime.forking import require_polars_threads
+from penchant.runtime.options import Repeats
 
 _HIGHEST_GRADE = 10
 _ROWS_PER_CHUNK = 1 << 16

@@ -62,11 +62,11 @@ class ContentRegression(Model):
 
     def update(self, fitted: Fitted, update: Update) -> Fitted:
         assert isinstance(fitted, RegressionFit)
-        assert update.given.items is not None
+        assert update.context.items is not None
         grown = replace(
             fitted,
             users=update.users.of_vectors(fitted.users),
-            items=_item_vectors(update.given.items, fitted.used),
+            items=_item_vectors(update.context.items, fitted.used),
         )
         return grown.with_users_refreshed(update)
 

@@ -237,7 +237,7 @@ class HybridFit(ImplicitFit):
         )
 
     def updated(self, update: Update) -> HybridFit:
-        features = _weighted(update.given.items, update.items.count)
+        features = _weighted(update.context.items, update.items.count)
         is_liked = update.histories.likes.column_counts > 0
         return replace(super().updated(update), item_features=features, is_liked=is_liked)  # type: ignore[type-var,return-value]
 

@@ -345,7 +345,7 @@ class BayesianFit(FactorFit):
         """The prior mean, from who rated the item and from its features; and the bias of any ratings."""
         ratings, side = (
             of_items(update.histories.events, new),
-            None if update.given.items is None else update.given.items.take(new),
+            None if update.context.items is None else update.context.items.take(new),
         )
         prior, biases = self.item_prior.means(ratings, None, side), update.biases
         assert biases is not None

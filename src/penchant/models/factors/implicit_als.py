@@ -239,7 +239,7 @@ class ImplicitFit(FactorFit):
     def fold_in_items(self, update: Update, new: NDArray[np.int32]) -> Vectors:
         width, features = (
             self.items.width,
-            None if update.given.items is None else update.given.items.take(new),
+            None if update.context.items is None else update.context.items.take(new),
         )
         fans, users, _ = alternating.in_use(
             of_items(self.event_weighting.likes(update.histories), new), self.users.factors
@@ -271,7 +271,7 @@ class ImplicitFit(FactorFit):
             return super().with_users_refreshed(update, only_unknown)
         rows, width = update.touched_users[self.users.known[update.touched_users]], self.items.width
         users, likes = padded(self.users.factors), self.event_weighting.likes(update.histories)
-        priors = self.user_priors(update.given.users, len(users))
+        priors = self.user_priors(update.context.users, len(users))
         self.system.solve(
             likes,
             padded(self.items.factors),

@@ -38,7 +38,7 @@ class EASE(RankingModel):
 
     name = "ease"
     search_priority = 5
-    lighter = (
+    memory_advice = (
         "Drop rare items with prepare's min_item, or choose graph, rp3beta or ials, which need far less."
     )
 
@@ -89,7 +89,7 @@ class EASE(RankingModel):
         renumbered = (np.cumsum(likes.column_counts > 0, dtype=np.int32) - 1)[likes.columns]
         with progress.task("Fitting ease"):
             likes = SparseRows(likes.row_start, renumbered, likes.values, len(used))
-            if context.shared is None or len(used) > _MAX_SHARED_ITEMS:
+            if context.cache is None or len(used) > _MAX_SHARED_ITEMS:
                 gram = self._gram(likes)
             else:
                 gram = context.once(

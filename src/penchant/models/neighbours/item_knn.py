@@ -33,7 +33,7 @@ class ItemKNN(NeighbourModel):
 
     name = "item-knn"
     search_priority = 3
-    lighter = "Use fewer neighbors."
+    memory_advice = "Use fewer neighbors."
 
     popularity: Annotated[
         float, Meta(ge=-1, le=1, description="Tilts each pair toward its more popular item.")

@@ -29,7 +29,7 @@ class RP3Beta(RankingModel):
 
     name = "rp3beta"
     search_priority = 7
-    lighter = "Use fewer neighbors."
+    memory_advice = "Use fewer neighbors."
 
     neighbors: Neighbors = 200
     alpha: Annotated[float, Meta(gt=0, le=3, description="The power of each step's probability.")] = 0.7

@@ -34,7 +34,7 @@ class UserKNN(NeighbourModel):
 
     name = "user-knn"
     search_priority = 9
-    lighter = "Use fewer neighbors."
+    memory_advice = "Use fewer neighbors."
 
     def memory(self, histories: Histories) -> int:
         return 20 * histories.n_users * min(self.neighbors, histories.n_users)

@@ -8,11 +8,10 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
-from msgspec import Meta
 from numpy.typing import NDArray
 
 from penchant.data.histories import Histories
@@ -21,15 +20,14 @@ from penchant.kernels.diversify import choose
 from penchant.kernels.simd import padded_zeros
 from penchant.models.base import Queries
 from penchant.models.content.content_similarity import ContentFit
-from penchant.ranking.exclusions import Exclusions, Repeats
+from penchant.ranking.exclusions import Exclusions
 from penchant.ranking.filters import Allowed, Caps
 from penchant.ranking.lists import Lists
 from penchant.ranking.rerank import item_similarity
 from penchant.ranking.rerank.exploration import Frontier, Posterior
 from penchant.runtime import parallel
-from penchant.runtime.options import Seed, checked
+from penchant.runtime.options import Fraction, Repeats, Seed, checked
 
-Dial = Annotated[float, Meta(ge=0, le=1)]
 Fetch = Callable[[NDArray[np.int32], int, Exclusions | None], Lists]
 """For some of the queries, by position: their best so many items, apart from the excluded ones."""
 
@@ -63,7 +61,7 @@ class RerankOptions:
         if caps is None and diversity == novelty == explore == 0 and seed is None:
             return None
         dials = [
-            checked(name, 0 if dial is None else dial, Dial)
+            checked(name, 0 if dial is None else dial, Fraction)
             for name, dial in (("diversity", diversity), ("novelty", novelty), ("explore", explore))
         ]
         seed = checked("seed", seed, Seed | None)

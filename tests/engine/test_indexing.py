@@ -8,7 +8,8 @@ import pytest
 import penchant as pc
 from benchmarks.synthetic import Shape, synthetic_log
 from penchant import cli
-from penchant.ranking.ann import calibration, ivf
+from penchant.engine import indexing
+from penchant.ranking import ivf
 from penchant.ranking.lists import Lists
 from tests.logs import random_log
 
@@ -143,7 +144,7 @@ def test_the_command_reports_its_recall_and_refuses_other_models(tmp_path, capsy
 )
 def test_fit_suggests_an_index_for_a_large_catalogue_unless_one_is_named(model, said, monkeypatch):
     assert pc.fit(random_log(), model).index_advice is None
-    monkeypatch.setattr(calibration, "MANY_ITEMS", 10)
+    monkeypatch.setattr(indexing, "MANY_ITEMS", 10)
     with pytest.warns(pc.PenchantWarning, match=said):
         pc.fit(random_log(), model)
     assert said in pc.fit(random_log(), model, index="exact").index_advice
@@ -151,14 +152,14 @@ def test_fit_suggests_an_index_for_a_large_catalogue_unless_one_is_named(model, 
 
 
 def test_the_command_suggests_it_too(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(calibration, "MANY_ITEMS", 10)
+    monkeypatch.setattr(indexing, "MANY_ITEMS", 10)
     random_log().write_csv(log := tmp_path / "log.csv")
     assert cli.run(["fit", str(log), "--model", "ials", "-o", str(tmp_path / "m")]) == 0
     assert "--index ann" in capsys.readouterr().err
 
 
 def test_lists_stay_exact_where_that_is_quicker(exact, monkeypatch):
-    monkeypatch.setattr(calibration, "MANY_ITEMS", 10)
+    monkeypatch.setattr(indexing, "MANY_ITEMS", 10)
     monkeypatch.setattr(ivf, "_SHORT_SCAN", 3_000)
     assert "already quick" in exact.index_advice
     rec = exact.with_index("ann")
@@ -187,8 +188,8 @@ def test_a_few_new_items_that_beat_all_others_are_found_with_the_index_still_in_
 
 
 def test_many_new_items_join_the_groups(ann, monkeypatch):
-    monkeypatch.setattr(calibration, "_MAX_STRAYS", 20)
+    monkeypatch.setattr(indexing, "_MAX_UNINDEXED", 20)
     for count, left in ((20, 20), (1, 0)):
         new = ann.items["item_id"].max() + 1 + np.arange(count)
         ann = ann.update({"user_id": np.arange(count) + 1, "item_id": new})
-        assert len(ann._ranker.index.strays(ann._ranker.searched_vectors()[0])) == left
+        assert len(ann._ranker.index.unindexed(ann._ranker.searched_vectors()[0])) == left

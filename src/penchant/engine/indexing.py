@@ -13,11 +13,11 @@ from penchant.errors import PenchantError
 from penchant.models.base import Queries
 from penchant.models.blend import Blend
 from penchant.models.context import IndexRemap
-from penchant.ranking.ann.ivf import IVFIndex, exact_search_ends_early
 from penchant.ranking.exclusions import Exclusions
-from penchant.ranking.ranker import Ranker, Repeats
+from penchant.ranking.ivf import IVFIndex, exact_search_ends_early
+from penchant.ranking.ranker import Ranker
 from penchant.runtime import progress
-from penchant.runtime.options import checked
+from penchant.runtime.options import Repeats, checked
 from penchant.scoring.dense import Vectors
 
 Recall = Annotated[float, Meta(gt=0, le=1)]
@@ -27,7 +27,7 @@ MANY_ITEMS = 300_000
 _QUERIES = 1_000
 _QUERIES_AFTER_UPDATE = 250
 _FEW_QUERIES = 16
-_MAX_STRAYS = 1_000
+_MAX_UNINDEXED = 1_000
 _LITTLE_CHANGE = 1e-4  # of the events and items; so few move too few users to change the recall
 
 
@@ -91,8 +91,8 @@ def reindexed(ranker: Ranker, earlier: Ranker, items: IndexRemap, repeats: Repea
 
     def renewed(old: IVFIndex, side: int, ask: Callable[[], tuple[Any, Exclusions]]) -> IVFIndex:
         groups = old.after(before[side], sides[side], items)
-        if len(groups.strays(sides[side])) > _MAX_STRAYS:
-            groups = groups.covering(sides[side])
+        if len(new := groups.unindexed(sides[side])) > _MAX_UNINDEXED:
+            groups = groups.covering(sides[side], new)
         elif abs(size - old.measured_at) <= _LITTLE_CHANGE * size:
             return groups
         return groups.calibrated(ask(), ask(), size) if old.probes else groups

@@ -106,7 +106,7 @@ class _Searchable(NamedTuple):
     """What a group may add to its centre's score, for each unit of a query's length."""
     rises: NDArray[np.float32]
     """How far each group's highest offset is above its centre's."""
-    strays: NDArray[np.int32]
+    unindexed: NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,13 +157,13 @@ class IVFIndex:
         members[(before.offsets != items.offsets) | (before.factors != items.factors).any(axis=1)] = -1
         return replace(self, members=members)
 
-    def strays(self, items: Vectors) -> NDArray[np.int32]:
+    def unindexed(self, items: Vectors) -> NDArray[np.int32]:
         """The items that have a vector and no group. Every query scores them exactly."""
         return np.flatnonzero(items.known & (self.members < 0)).astype(np.int32)
 
-    def covering(self, items: Vectors) -> IVFIndex:
-        """With a group for each of the strays."""
-        members, count, new = self.members.copy(), len(self.centres), self.strays(items)
+    def covering(self, items: Vectors, new: NDArray[np.int32]) -> IVFIndex:
+        """With a group for each of the `new` items."""
+        members, count = self.members.copy(), len(self.centres)
         old = members >= 0
         sizes = np.bincount(members[old], minlength=count)
         lengths = np.bincount(members[old], items.norms[old], count) / np.maximum(sizes, 1)
@@ -236,7 +236,7 @@ class IVFIndex:
             spreads = _HOPE * np.sqrt(squares / max(items.width, 1))
             self._filled.append(
                 _Searchable(
-                    faiss.IndexIVFPQFastScan(lists), (centres, lists), spreads, rises, self.strays(items)
+                    faiss.IndexIVFPQFastScan(lists), (centres, lists), spreads, rises, self.unindexed(items)
                 )
             )
         return self._filled[0]
@@ -287,8 +287,8 @@ class IVFIndex:
             found = self._search(scores, slice(start, stop), probes, max(int(mine.max()), 1))
             if stop - start > 1:  # each query gets the depth that it would get alone
                 found[np.arange(found.shape[1]) >= mine[:, None]] = -1
-            if len(strays := self._searchable(scores.items).strays):
-                found = np.hstack([found, np.where(asks[start:stop, None], strays, np.int32(-1))])
+            if len(unindexed := self._searchable(scores.items).unindexed):
+                found = np.hstack([found, np.where(asks[start:stop, None], unindexed, np.int32(-1))])
             if allowed is not None:
                 found[~allowed[found]] = -1
             items, depth = found.reshape(-1), found.shape[1]

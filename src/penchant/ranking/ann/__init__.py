@@ -1,1 +1,0 @@
-"""Approximate nearest neighbour search."""
