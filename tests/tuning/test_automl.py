@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import penchant as pc
+from penchant.engine.fitting import FitInputs
 from penchant.io.datasets.simulation import simulate_shop
 from penchant.models import Blend, ImplicitALS, ItemKNN
 from penchant.runtime import progress
@@ -144,10 +145,10 @@ def test_ctrl_c_keeps_the_best_so_far(tastes, monkeypatch):
 
 def test_the_budget_holds_with_the_last_fit(tastes, monkeypatch):
     """On a clock that only fits move, by a second each."""
-    fits, ranker = [], pc.fitting.FitInputs.ranker
+    fits, ranker = [], FitInputs.ranker
     monkeypatch.setattr(budget.time, "perf_counter", lambda: float(len(fits)))
     monkeypatch.setattr(budget, "seconds_compiling", lambda: 0)
-    monkeypatch.setattr(pc.fitting.FitInputs, "ranker", lambda *given: (fits.append(1), ranker(*given))[1])
+    monkeypatch.setattr(FitInputs, "ranker", lambda *given: (fits.append(1), ranker(*given))[1])
     pc.fit(tastes, budget=20)
     assert 10 <= len(fits) <= 20
 

@@ -139,7 +139,7 @@ class Validation[P: ValidationBatch]:
         return pl.concat(ids).rank("dense").to_numpy() - 1 if ids else np.arange(len(self))
 
     @property
-    def prepared(self) -> TrainingSet:
+    def prepared(self) -> FitInputs:
         return self.parts[0].prepared
 
     @property
@@ -195,17 +195,17 @@ def _is_used_in_time(data: Dataset) -> bool:
     ) == bool(data.provenance.split)
 
 
-def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[TrainingSet, GroundTruth]:
+def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[FitInputs, GroundTruth]:
     prepared = FitInputs.for_search(parts.train, seed)
     return prepared, GroundTruth.of(parts.test, TrainingSet.of(prepared.data), repeats, None, False)
 
 
-def _wants_more(folds: list[tuple[TrainingSet, GroundTruth]]) -> bool:
+def _wants_more(folds: list[tuple[FitInputs, GroundTruth]]) -> bool:
     return len(folds) < _MAX_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
 
 
-def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[TrainingSet, GroundTruth]]:
-    folds: list[tuple[TrainingSet, GroundTruth]] = []
+def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[FitInputs, GroundTruth]]:
+    folds: list[tuple[FitInputs, GroundTruth]] = []
     while _wants_more(folds):
         try:
             parts = split.by_time(data, 0.1)
@@ -236,7 +236,7 @@ def _at_random(data: Dataset, new: float, repeats: Repeats, seed: int) -> tuple[
 
 
 def _of_folds(
-    folds: list[tuple[TrainingSet, GroundTruth]], how: str, target: Target, max_users: int
+    folds: list[tuple[FitInputs, GroundTruth]], how: str, target: Target, max_users: int
 ) -> Validation[Users] | None:
     parts = []
     for prepared, truth in folds:
