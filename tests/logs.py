@@ -41,7 +41,9 @@ def described(log, items=None, **reading):
 
 
 def fitted(log, model, **options):
-    """With item features, if the model cannot do without."""
+    """With item features, or an order, if the model cannot do without."""
+    if model.needs_order and "timestamp" not in log.columns:
+        log = pc.read(log, ordered=True)
     return pc.fit(described(log) if model.needs_features else log, model, repeats="exclude", **options)
 
 

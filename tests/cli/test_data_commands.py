@@ -65,7 +65,7 @@ def test_prepare_equals_the_library_and_can_be_applied_and_undone(penchant, data
     ],
 )
 def test_split_equals_the_library(penchant, data, options, cut):
-    assert "new in the test part" in penchant(f"split log.csv -o parts {options}").err
+    assert "new in the test set" in penchant(f"split log.csv -o parts {options}").err
     for name, part in cut(data)._asdict().items():
         assert pc.read(f"parts/{name}.parquet").to_frame().equals(part.to_frame())
 

@@ -126,7 +126,11 @@ def test_items_that_nobody_has_fill_a_list_last_and_labelled(rec):
 
 def test_a_known_history_as_a_basket_scores_much_as_its_user(rec, log):
     user, own = max(log.partition_by("user_id", as_dict=True).items(), key=lambda entry: entry[1].height)
+    own = own.sort("timestamp")
     basket = dict(own.select("item_id", "rating").iter_rows()) if "rating" in log.columns else own["item_id"]
+    if rec.model.needs_order and "rating" in log.columns:  # ratings in a mapping have no order
+        user, basket = 1, own["item_id"]
+        rec = rec.update(own.with_columns(user_id=user, rating=5.0))
     both = rec.recommend(user, k=40).join(rec.recommend(history=basket, k=40), "item_id", "full")
     assert both.null_count().sum_horizontal().item() == both.height  # the visitor's user_id alone
     spread = both["score"].max() - both["score"].min()

@@ -102,6 +102,7 @@ def test_two_clean_clusters_are_recovered(personal_model, size):
         return (user < size) == (item < size)
 
     pairs = [(user, item) for user in range(2 * size) for item in range(2 * size) if (user + item) % 3]
+    np.random.default_rng(0).shuffle(pairs)
     rec = fitted(rows([(*pair, 5 if same_side(*pair) else 1) for pair in pairs], "rating"), personal_model)
     lists = rec.recommend(k=2).select("user_id", "item_id")
     assert [same_side(*pair) for pair in lists.iter_rows()] == [True] * 4 * size
@@ -112,9 +113,11 @@ def test_two_clean_clusters_are_recovered(personal_model, size):
 def test_blank_and_infinite_ratings_never_reach_a_score(model):
     log = random_log().drop("timestamp")
     spoilt = rows([(101, 529, None), (102, 529, float("nan")), (103, 529, float("inf"))], "rating")
-    data = pc.read(pl.concat([log, spoilt]), items=described(log).items)
+    data = pc.read(pl.concat([log, spoilt]), items=described(log).items, ordered=model.needs_order)
     assert data.provenance.dropped == {"a blank or infinite rating": 3}
-    assert_frame_equal(pc.fit(data, model).recommend(), pc.fit(described(log), model).recommend())
+    assert_frame_equal(
+        pc.fit(data, model).recommend(), pc.fit(described(log, ordered=model.needs_order), model).recommend()
+    )
 
 
 @pytest.mark.parametrize("column", ["rating", "weight"])
@@ -165,7 +168,8 @@ def test_more_than_2_to_the_31_cells(model):
         {"user_id": np.tile(users, 2), "item_id": n - 1 - np.r_[users, users + 1] % 500, "rating": 5}
     )
     rec = pc.fit(
-        pc.read(log, items={"item_id": users, "shelf": users % 2}), changed(model, factors=2, iterations=1)
+        pc.read(log, items={"item_id": users, "shelf": users % 2}, ordered=model.needs_order),
+        changed(model, factors=2, iterations=1),
     )
     assert rec.recommend(n - 1, repeats="exclude", only=[n - 1, n - 2, n - 500])["item_id"].to_list() == [
         n - 2

@@ -10,7 +10,7 @@ from penchant.io.datasets.simulation import simulate_shop
 from penchant.models import Blend, ImplicitALS, ItemKNN
 from penchant.runtime import progress
 from penchant.tuning import budget, search, validation
-from penchant.tuning.validation import Target
+from penchant.tuning.validation import TargetMetric
 from tests.logs import described, random_log
 
 DAY = 86_400
@@ -174,7 +174,7 @@ def test_validation_is_the_latest_period_and_new_users_count():
         .drop("rating")
         .with_columns(pl.col("timestamp") + (pl.col("user_id") > 690) * 40_000_000)
     )
-    held = validation.for_lists(data, None, Target.of("ndcg"), "exclude", 0, 1_000)
+    held = validation.for_lists(data, None, TargetMetric.of("ndcg"), "exclude", 0, 1_000)
     first = held.parts[0]
     assert first.prepared.data.log.times.max() <= np.quantile(data.log.times, 0.901)
     assert (first.rows < 0).any()

@@ -19,7 +19,6 @@ from penchant.errors import PenchantError, counted, printable
 from penchant.runtime import progress
 lazy from penchant.evaluation.results.comparison import Comparison
 lazy from penchant.evaluation.results.result import Result
-lazy from penchant.evaluation.results.text import caption
 lazy from penchant.io import write
 lazy from penchant.io.write import flat, format_of
 
@@ -53,7 +52,7 @@ class Output:
             print_json(outcome.to_dict())
         else:
             outcome.to_json(self.output)
-        progress.note(caption(outcome))
+        progress.note(_caption(outcome))
 
     def write(self, batches: Iterable[pl.DataFrame]) -> None:
 
@@ -111,3 +110,8 @@ def _cells(values: list[Any]) -> list[str]:
         "" if value is None else f"{value:.{places}f}" if isinstance(value, float) else printable(str(value))
         for value in values
     ]
+
+
+def _caption(outcome: Result | Comparison) -> str:
+    """The summary, method and notes that belong with the table."""
+    return " ".join([getattr(outcome, "summary", ""), *outcome.settings.describe(), *outcome.notes]).strip()

@@ -13,7 +13,7 @@ lazy import scipy.sparse
 from penchant.data.attributes.catalogue import Catalogue
 from penchant.data.attributes.feature_types import Kind, kinds_of
 from penchant.data.attributes.update_times import AttributeTimes
-from penchant.data.events import Events, as_datetimes
+from penchant.data.events import Events
 from penchant.data.histories import Histories
 from penchant.data.profile import profile_of
 from penchant.data.provenance import Provenance
@@ -79,6 +79,11 @@ class Dataset:
         """The items' ids in sorted order. An id's position is its column of `matrix()`."""
         return self.log.item_ids.values.alias("item_id")
 
+    @property
+    def has_order(self) -> bool:
+        """Whether it tells which of a user's events came first."""
+        return self.log.times is not None or self.log.ordered
+
     @functools.cached_property
     def scale(self) -> Scale | None:
         """The range of these ratings and the liked threshold; None for implicit feedback."""
@@ -87,7 +92,18 @@ class Dataset:
 
     @functools.cached_property
     def histories(self) -> Histories:
-        return Histories.build(self.log, (self.n_users, self.n_items), self.scale)
+        """With the order of the rows only if the log is `ordered`, or has sessions or baskets."""
+        log = self.log
+        if log.ordered or log.has_groups:
+            return self.ordered_histories
+        return self._histories_of(log)
+
+    @functools.cached_property
+    def ordered_histories(self) -> Histories:
+        return self._histories_of(self.log.numbered())
+
+    def _histories_of(self, log: Events) -> Histories:
+        return Histories.build(log, (log.n_histories, self.n_items), self.scale, log.event_types, log.ordered)
 
     def kinds(self, side: Literal["item", "user"]) -> dict[str, Kind]:
         """The kind of feature that each column of the item, or the user, table is."""
@@ -114,17 +130,12 @@ class Dataset:
         )
 
     def to_frame(self, attributes: bool = False) -> pl.DataFrame:
-        """The rows in input order: `user_id, item_id`, and any of `rating, weight, timestamp`.
+        """The rows in input order: `user_id, item_id`, and any of `rating, weight, timestamp, session_id,
+        basket_id, event_type`. An anonymous row has a blank `user_id`.
 
         With `attributes`, item attributes that stood in the log's rows follow.
         """
-        log = self.log
-        columns = [log.user_ids.take(log.users, "user_id"), log.item_ids.take(log.items, "item_id")]
-        for name, values in (("rating", log.ratings), ("weight", log.weights)):
-            if values is not None:
-                columns.append(pl.Series(name, values))
-        if log.times is not None:
-            columns.append(as_datetimes(log.times))
+        columns = self.log.named_columns()
         if attributes:
             columns += [
                 coded.labels[coded.codes].alias(name) for name, coded in self.catalogue.in_log.items()
@@ -133,7 +144,7 @@ class Dataset:
 
     def matrix(self) -> scipy.sparse.csr_array:
         """Users by items: each pair's rating, or its total weight after returns."""
-        matrix = self.histories.matrix().to_scipy().copy()
+        matrix = self.histories.matrix().to_scipy()[: self.n_users].copy()
         if self.scale is None:
             matrix.eliminate_zeros()
         return matrix

@@ -24,10 +24,30 @@ class EventColumns:
 
     times: NDArray[np.int64] | None = None
     """Nanoseconds since 1970."""
+    order: NDArray[np.int32] | None = None
+    """Rises with the order of arrival, from 1. It settles equal times."""
+    sessions: NDArray[np.int64] | None = None
+    """The `group_keys` of session ids, or 0 for none."""
+    baskets: NDArray[np.int64] | None = None
+    """Likewise."""
+    types: NDArray[np.int32] | None = None
+    """The `type_key` of each event's type, or 0 for none."""
+    position_weights: NDArray[np.float32] | None = None
+    """In a query for the next item, how much each event counts for its place in the history."""
 
     def optional_columns(self, rows: Selection | None = None) -> Arrays:
         """Those that are present, by name, for all rows or for some."""
         return _arrays(self, EventColumns, rows)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether there are sessions or baskets."""
+        return self.sessions is not None or self.baskets is not None
+
+    def history_keys(self, rows: Selection) -> NDArray[np.int64]:
+        """What groups these rows, which have no user: the key of the session, or else of the basket."""
+        keys = [column[rows] for column in (self.sessions, self.baskets) if column is not None]
+        return np.where(keys[0] != 0, keys[0], keys[-1]) if keys else np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +70,11 @@ class EventRows(EventColumns):
 
     def take(self, rows: Selection) -> Self:
         return replace(self, **_arrays(self, EventRows, rows))
+
+    def numbered(self, after: NDArray[np.int32] | None = None) -> Self:
+        """With an `order` that follows the rows, and comes after those numbers."""
+        first = 1 if after is None else int(after.max(initial=0)) + 1
+        return replace(self, order=np.arange(first, first + len(self), dtype=np.int32))
 
     def followed_by(self, later: EventRows) -> Self:
         columns = merged_columns(_arrays(self, EventRows), _arrays(later, EventRows), slice(len(self), None))

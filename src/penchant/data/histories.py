@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.data import pairs
 from penchant.data.event_columns import EventColumns, EventRows, merged_columns
+from penchant.data.event_types import EventTypes
 from penchant.data.outliers import time_range
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows, count_each, starts_of
@@ -19,21 +20,36 @@ class Histories(EventColumns):
 
     With a `scale`, values are ratings and a pair has one entry. Without, values are weights, returns
     are already taken off, and a pair may have several entries. A weight of 0 is seen but not liked.
+    Any anonymous histories come after the users'.
     """
 
     events: SparseRows
     scale: Scale | None
+    event_types: EventTypes | None = None
+    ordered: bool = False
+    """Whether `order` is the order of the events, whatever any times say."""
 
     @classmethod
-    def build(cls, rows: EventRows, shape: tuple[int, int], scale: Scale | None) -> Histories:
+    def build(
+        cls,
+        rows: EventRows,
+        shape: tuple[int, int],
+        scale: Scale | None,
+        event_types: EventTypes | None = None,
+        ordered: bool = False,
+    ) -> Histories:
         values = rows.values
         if rows.ratings is None and rows.weights is None and not rows.optional_columns():
             events = SparseRows(*pairs.sorted_items(rows.users, rows.items, shape[0]), values, shape[1])
-            return cls(events, scale)
+            return cls(events, scale, event_types, ordered)
         order = pairs.pair_order(rows.users, rows.items)
         starts = starts_of(count_each(rows.users, shape[0]))
         events = SparseRows(starts, rows.items[order], values[order], shape[1])
-        return cls(events, scale, **rows.optional_columns(order))._settled(values)
+        return cls(events, scale, event_types, ordered, **rows.optional_columns(order))._settled(values)
+
+    def rebuilt(self, rows: EventRows, n_users: int) -> Histories:
+        """Other events, of the same catalogue and with the same meaning."""
+        return Histories.build(rows, (n_users, self.n_items), self.scale, self.event_types, self.ordered)
 
     def rows(self) -> EventRows:
         """What `build` takes."""
@@ -63,12 +79,10 @@ class Histories(EventColumns):
         """With returns among the `added` values taken off, or with only each pair's latest rating."""
         events = self.events
         if self.scale is None and (added < 0).any():
-            return replace(
-                self,
-                events=events.with_values(
-                    pairs.after_returns(self._starts_pair(), events.values, self.times)
-                ),
-            )
+            counts = np.True_ if self.is_browsing is None else ~self.is_browsing | (events.values < 0)
+            purchases = np.where(counts, events.values, np.float32(0))  # a return does not undo a view
+            settled = pairs.after_returns(self._starts_pair(), purchases, self.times)
+            return replace(self, events=events.with_values(np.where(counts, settled, events.values)))
         if self.scale is not None and not self._starts_pair().all():
             return self.where(pairs.latest_of_pairs(events.entry_rows(), events.columns, self.times))
         return self
@@ -120,6 +134,30 @@ class Histories(EventColumns):
         sample = self.events.values[:: len(self.events.values) // 10_000 + 1]
         return float(np.median(sample[sample > 0])) if (sample > 0).any() else 1.0
 
+    @functools.cached_property
+    def is_browsing(self) -> NDArray[np.bool_] | None:
+        """Which events fall short of a purchase, if the log tells those apart and there are any."""
+        if self.types is None or self.event_types is None or self.scale:
+            return None
+        browsing = self.event_types.is_browsing(self.types)
+        return browsing if browsing.any() else None
+
+    @property
+    def consumed(self) -> Histories:
+        """The events that make an item a repeat. Where a log has purchases, a view is not one of them."""
+        return self if self.is_browsing is None else self._purchases
+
+    @functools.cached_property
+    def _purchases(self) -> Histories:
+        assert self.is_browsing is not None
+        return self.where(~self.is_browsing)
+
+    def type_weights(self) -> NDArray[np.float32] | None:
+        """Each event's weight by its type alone, where the weakest type has 1."""
+        if self.types is None or self.event_types is None or self.scale:
+            return None
+        return self.event_types.relative_weights(self.types)
+
     def _starts_pair(self) -> NDArray[np.bool_]:
         starts = pairs.run_starts(self.events.columns)
         starts[self.events.row_start[:-1][self.events.row_counts > 0]] = True
@@ -167,8 +205,12 @@ class Histories(EventColumns):
         events = SparseRows(
             row_start, self.events.columns[entries], self.events.values[entries], self.n_items
         )
-        return Histories(events, self.scale, **self.optional_columns(entries))
+        return Histories(events, self.scale, self.event_types, self.ordered, **self.optional_columns(entries))
 
     def validate(self) -> bool:
         shapes = {column.shape for column in self.optional_columns().values()}
-        return shapes <= {self.events.columns.shape} and self.events.validate()
+        return (
+            shapes <= {self.events.columns.shape}
+            and self.events.validate()
+            and (self.event_types is None or self.event_types.validate())
+        )

@@ -133,7 +133,7 @@ class Ids:
 
     def _index(self, value: object) -> int:
         if self.numeric:
-            number = value if type(value) is int else _number(id_text(value) or "")
+            number = value if type(value) is int else whole_number(id_text(value) or "")
             numbers = self._numbers.data  # its entries are plain integers, and so quicker to search for one
             position = 0 if number is None else bisect.bisect_left(numbers, number)
             return position if position < len(numbers) and numbers[position] == number else UNKNOWN
@@ -172,7 +172,7 @@ class Ids:
             return pl.Series(values, dtype=pl.Int64)
         texts = [id_text(value) for value in values]
         if self.numeric:
-            numbers = {text: _number(text) for text in set(texts) if text is not None}
+            numbers = {text: whole_number(text) for text in set(texts) if text is not None}
             if None not in numbers.values():
                 return pl.Series([text and numbers[text] for text in texts], dtype=pl.Int64)
         return pl.Series(texts, dtype=pl.String)
@@ -286,7 +286,7 @@ def id_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _number(text: str) -> int | None:
+def whole_number(text: str) -> int | None:
     match = _WHOLE.fullmatch(text)
     return number if match and (number := int(match[1])) in _INT64 else None
 
@@ -322,3 +322,8 @@ def gathered(column: pl.Series, indices: NDArray[np.integer]) -> pl.Series:
     if len(indices) == 1:
         return column.slice(indices.item(), 1)
     return column[pl.Series(indices.astype(np.uint32, copy=False))]
+
+
+def picked(column: pl.Series, rows: np.ndarray) -> pl.Series:
+    """The cells at `rows`, with a blank for −1."""
+    return column.gather(pl.Series(np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32))

@@ -38,6 +38,7 @@ class ReadOptions:
     rating: str | int | bool | None = None
     weight: str | int | bool | None = None
     time: str | int | bool | None = None
+    ordered: bool | None = None
     item_features: dict[str, str] | None = None
     user_features: dict[str, str] | None = None
     encoding: str | None = None

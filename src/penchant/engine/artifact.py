@@ -47,7 +47,10 @@ class ModelArtifact:
 
     def validate(self) -> bool:
         histories = self.ranker.histories
-        tables = ((self.users, "user_id", histories.n_users), (self.items, "item_id", histories.n_items))
+        tables = (
+            (self.users, "user_id", min(self.users.height, histories.n_users)),
+            (self.items, "item_id", histories.n_items),
+        )
         encoded = [
             (column.name, table)
             for encoder, table in ((self.item_encoder, self.items), (self.user_encoder, self.users))
@@ -64,6 +67,7 @@ class ModelArtifact:
             and self.unfitted_items.shape == (histories.n_items,)
             and (self.feedback is None or self.feedback.validate(histories.n_items))
             and self.ranker.validate()
+            and (self.users.height == histories.n_users or histories.has_groups)
             and all(
                 table.height == count
                 and table.columns[0] == key

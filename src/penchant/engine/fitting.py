@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from penchant.data.attributes.features import Encoder, Features, features_of
+from penchant.data.attributes.features import Encoder, Features, features_of, user_features_of
 from penchant.data.attributes.tables import aligned
 from penchant.data.dataset import Dataset
 from penchant.data.ids import Ids
@@ -41,6 +41,12 @@ def why_cannot_fit(model: Model, data: Dataset) -> str | None:
         )
     if not len(data) and model.needs_log:
         return f"The {model.name} model needs a log. With items alone, choose content."
+    if model.needs_order and not data.has_order:
+        return (
+            f"The {model.name} model needs the order of events, and the data has no times. Name their "
+            "column with --time-col, or say that the rows are in order with --ordered (time= or "
+            "ordered=True in Python)."
+        )
     if model.needs_ratings and histories.scale is None:
         return (
             f"This {model.name} model needs ratings, and the data has none. Name the column with "
@@ -61,7 +67,7 @@ def require_fit(model: Model, data: Dataset) -> None:
 
 def is_applicable(model: Model, data: Dataset, repeats: Repeats) -> bool:
     """Whether the data holds what the model is for, whatever its size."""
-    if model.needs_ratings and data.scale is None:
+    if (model.needs_ratings and data.scale is None) or (model.needs_order and not data.has_order):
         return False
     if model.needs_features:
         return has_features(data)
@@ -119,7 +125,7 @@ class FitInputs:
 
     @functools.cached_property
     def user_features(self) -> Features | None:
-        return features_of(self.user_encoder, self.users)
+        return user_features_of(self.user_encoder, self.users, self.data.log.n_histories)
 
     @functools.cached_property
     def item_features(self) -> Features | None:
@@ -130,7 +136,7 @@ class FitInputs:
         return Fallback.fit(self.data.histories)
 
     def ranker(self, model: Model, start: tuple[Vectors, Vectors] | None = None) -> Ranker:
-        items, histories = self.item_features if model.uses_features else None, self.data.histories
+        items, histories = self.item_features if model.uses_features else None, model.histories_of(self.data)
         if model.needs_features and items is None:
             raise PenchantError(f"The {model.name} model needs item features, and no two items share any.")
         context = FitContext(self.seed, items, self.user_features, start, self.cache)

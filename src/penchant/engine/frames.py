@@ -115,7 +115,7 @@ def history_frame(
 
 
 def vector_frame(vectors: Vectors, ids: Ids, name: str) -> pl.DataFrame:
-    known = np.flatnonzero(vectors.known)
+    known = np.flatnonzero(vectors.known[: len(ids)])  # anonymous histories follow the users
     columns = [ids.take(known, name), pl.Series("offset", vectors.offsets[known])]
     return pl.DataFrame(columns + ([pl.Series("vector", vectors.factors[known])] if vectors.width else []))
 

@@ -47,7 +47,9 @@ def _lists_asked(
     events = ranker.histories.events
     users = _some(np.sign(events.row_counts), count, rng)
     seen = np.full(count, -1, np.int32) if repeats == "allow" else users
-    return ranker.fitted.score(Queries(ranker.histories, users, stored=True)), Exclusions.of(events, seen)
+    return ranker.fitted.score(Queries(ranker.histories, users, stored=True)), Exclusions.of(
+        ranker.histories.consumed.events, seen
+    )
 
 
 def _similar_asked(ranker: Ranker, count: int, rng: np.random.Generator) -> tuple[Any, Exclusions]:

@@ -63,9 +63,12 @@ def starters(engine: Engine, request: ListRequest) -> pl.DataFrame:
 
 
 def audience(engine: Engine, items: IdList, request: AudienceRequest) -> pl.DataFrame:
-    k, repeats = list_length(request.k, engine.user_ids), engine.repeats(request.repeats)
+    k, repeats = max(list_length(request.k, engine.user_ids), 1), engine.repeats(request.repeats)
     indices = _known_items(engine, items)
     allowed = engine.user_rules.allowed(request.only, request.exclude, request.where)
+    if anonymous := engine.artifact.ranker.histories.n_users - len(engine.user_ids):
+        named = np.ones(len(engine.user_ids), bool) if allowed is None else allowed
+        allowed = np.append(named, np.zeros(anonymous, bool))
     attributes = frames.attribute_columns(engine.artifact.users, request.columns)
     item_ids = engine.item_ids.take(indices, "item_id")
     lists = [engine.artifact.ranker.audience(item, k, allowed, repeats) for item in indices] or [Lists(0, k)]

@@ -24,7 +24,7 @@ from penchant.runtime.options import Repeats, checked, public
 lazy from penchant.data.dataset import Dataset
 lazy from penchant.engine.updating import updated
 lazy from penchant.io.additions import read_addition, require_read_alike
-lazy from penchant.io.impressions import read_exposures
+lazy from penchant.io.impressions import read_impressions
 
 Columns = str | Sequence[str]
 Described = Mapping[str, Any]
@@ -287,7 +287,7 @@ class Recommender:
         feedback = self._engine.feedback
         for name, source in (("impressions", impressions), ("clicks", clicks)):
             if source is not None:
-                items, counts = read_exposures(source, name, item, encoding)
+                items, counts = read_impressions(source, name, item, encoding)
                 more = {"impressions": 0, "clicks": 0} | {name: counts}
                 feedback = feedback.plus(find_and_report(self._item_ids, items, name), **more)
         return Recommender(self._engine.with_feedback(feedback))

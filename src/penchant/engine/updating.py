@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from penchant.data.attributes.features import Encoder, features_of, require_same_widths
+from penchant.data.attributes.features import Encoder, features_of, require_same_widths, user_features_of
 from penchant.data.attributes.merging import merged
 from penchant.data.attributes.update_times import AttributeTimes, content_hash
 from penchant.data.column_names import matching_column
@@ -75,7 +76,12 @@ def _without_duplicates(old: ModelArtifact, data: Dataset) -> tuple[ModelArtifac
         if not is_held[0]:
             old = replace(old, update_hashes=(*old.update_hashes, digest)[-_UPDATES_REMEMBERED:])
     else:
-        users = Ids(old.users["user_id"]).index(data.user_ids)[log.users]
+        users = np.append(Ids(old.users["user_id"]).index(data.user_ids), np.int32(-1)).take(
+            log.users, mode="clip"
+        )
+        if (anonymous := log.is_anonymous).any():
+            rows = Ids(pl.Series(_anonymous_keys(past, old.users.height))).index(log.history_keys(anonymous))
+            users[anonymous] = np.where(rows < 0, rows, rows + old.users.height)
         items = Ids(old.items["item_id"]).index(data.item_ids)[log.items]
         is_held = already_held(past, users, items, log.values, log.times)
     if not (count := int(is_held.sum())):
@@ -107,19 +113,24 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
         require_same_widths(old.users, users, {each.name: each.kind for each in old.user_encoder.columns})
     user_places = np.full(len(stays), -1, np.int32)
     user_places[stays] = places_of_kept
-    user_remap, item_remap = IndexRemap(user_places, users.height), IndexRemap(item_places, items.height)
+    item_remap = IndexRemap(item_places, items.height)
     user_ids, item_ids = Ids(users["user_id"]), Ids(items["item_id"])
     log, user_encoder = data.log.with_ids(user_ids, item_ids), old.user_encoder
+    user_remap, log = _with_anonymous(past, user_places, log)
     is_unfitted = not len(past.events.values)
     if not stays.all():
-        past = past.where(np.repeat(stays, past.events.row_counts))
+        past = past.where(np.repeat(user_remap.places >= 0, past.events.row_counts))
         user_encoder = user_encoder and _forgetting(user_encoder, users, old.users.filter(~stays))
     if is_unfitted and (len(log) or not model.needs_log):
-        histories = replace(data, log=log).histories
+        histories = model.histories_of(replace(data, log=log))
     else:
         histories = _extended(past, user_remap, item_remap, log)
 
-    context = FitContext(old.seed, features_of(old.item_encoder, items), features_of(user_encoder, users))
+    context = FitContext(
+        old.seed,
+        features_of(old.item_encoder, items),
+        user_features_of(user_encoder, users, histories.n_users),
+    )
     fallback = Fallback.fit(histories)
     unfitted = item_remap.of_array(old.unfitted_items, True)
     if is_unfitted and (len(log) or not model.needs_log):  # nothing was learnt, so there is nothing to keep
@@ -148,6 +159,18 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
         unfitted_items=unfitted,
         feedback=old.feedback and old.feedback.grown(item_remap),
     )
+
+
+def _anonymous_keys(histories: Histories, n_users: int) -> NDArray[np.int64]:
+    return histories.history_keys(histories.events.row_start[n_users:-1])
+
+
+def _with_anonymous(past: Histories, places: NDArray[np.int32], log: Events) -> tuple[IndexRemap, Events]:
+    """From the users' new places, those of all histories. A new row may continue an anonymous history."""
+    old_keys, n_users = _anonymous_keys(past, len(places)), len(log.user_ids)
+    keys = np.union1d(old_keys, log.history_keys(log.is_anonymous)) if log.n_histories > n_users else old_keys
+    places = np.append(places, n_users + keys.searchsorted(old_keys)).astype(np.int32)
+    return IndexRemap(places, n_users + len(keys)), log.with_anonymous_numbered(keys)
 
 
 def _with_log_options(old: ReadOptions, first_log: ReadOptions) -> ReadOptions:
@@ -191,9 +214,16 @@ def _extended(past: Histories, users: IndexRemap, items: IndexRemap, log: Events
             scale, low=min(scale.low, float(values.min())), high=max(scale.high, float(values.max()))
         )
     new = replace(log, ratings=None, weights=values, times=times)
+    if past.order is not None or log.has_groups:
+        new = new.numbered(after=past.order)
+    if log.event_types is not None:
+        types = past.event_types.including(log.event_types.names) if past.event_types else log.event_types
+        past = replace(past, event_types=types)
     if users.keeps_order and items.keeps_order:
         return replace(past, events=items.of_columns(users.of_rows(past.events)), scale=scale).inserted(new)
     # Ids that were numbers have become text, and sort in another order.
     old = past.rows()
     old = replace(old, users=users.places[old.users], items=items.places[old.items])
-    return Histories.build(old.followed_by(new), (users.count, items.count), scale)
+    return Histories.build(
+        old.followed_by(new), (users.count, items.count), scale, past.event_types, past.ordered
+    )

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from penchant.data.attributes.tables import loosely, picked
+from penchant.data.attributes.tables import loosely
 from penchant.data.coding import Coded
-from penchant.data.ids import Ids, as_ids
+from penchant.data.ids import Ids, as_ids, picked
 from penchant.errors import PenchantError, counted
 from penchant.io.columns import key_column
 from penchant.io.parse.cells import typed
-from penchant.io.parse.escaping import unguarded
+from penchant.io.parse.escaping import unescaped
 from penchant.io.sources.layout import is_header, is_total
 from penchant.io.sources.table import Table
 
@@ -25,7 +25,7 @@ def read_attributes(table: Table, role: str, in_log: str | None) -> tuple[pl.Dat
             ~(is_header(frame[key], key) | (is_total(frame[key]) & pl.Series(is_last))).fill_null(False)
         )
     ids = as_ids(
-        unguarded(frame[key], is_id=True) if is_text else frame[key], f"The column {key} of {table.name}"
+        unescaped(frame[key], is_id=True) if is_text else frame[key], f"The column {key} of {table.name}"
     )
     if ids.null_count() == len(ids):
         raise PenchantError(f"The column {key} of {table.name} holds no ids.")

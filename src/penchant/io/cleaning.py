@@ -17,7 +17,7 @@ from penchant.data.read_options import Detected, ReadOptions
 from penchant.data.sparse import count_each
 from penchant.errors import NoRowsError, counted
 from penchant.io.event_weights import EventWeights
-from penchant.io.parse.escaping import unguarded
+from penchant.io.parse.escaping import unescaped
 from penchant.io.parse.numbers import MISSING, parse_numbers, shown_mark
 from penchant.io.parse.times import EPOCH_UNITS, parse_times, typical_year
 from penchant.io.sources.fetching import fetch
@@ -102,7 +102,7 @@ def _drop_non_rows(row_filter: _RowFilter, users: Coded, items: Coded, roles: Ma
 def coded_ids(column: pl.Series, table: Table) -> Coded:
     coded = Coded.of(column)
     is_guarded = table.separator is not None and coded.labels.dtype == pl.String
-    return Coded(coded.codes, unguarded(coded.labels, is_id=True)) if is_guarded else coded
+    return Coded(coded.codes, unescaped(coded.labels, is_id=True)) if is_guarded else coded
 
 
 def _read_numbers(column: pl.Series, row_filter: _RowFilter, table: Table) -> NDArray[np.float32]:
@@ -226,7 +226,14 @@ def clean_log(
     read = {"ratings": numbers.get("rating"), "weights": numbers.get("weight"), "times": times}
     rows = slice(None) if kept.all() else kept
     kept_columns: Arrays = {name: column[rows] for name, column in read.items() if column is not None}
-    log = Events(user_indices, item_indices, user_ids=user_ids, item_ids=item_ids, **kept_columns)
+    log = Events(
+        user_indices,
+        item_indices,
+        user_ids=user_ids,
+        item_ids=item_ids,
+        ordered=bool(options.ordered),
+        **kept_columns,
+    )
     if log.ratings is not None and pairs.count_repeats(log.users, log.items):
         latest = pairs.latest_of_pairs(log.users, log.items, log.times)
         replaced = np.zeros(len(kept), bool)

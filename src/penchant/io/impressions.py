@@ -20,7 +20,7 @@ from penchant.runtime.options import checked
 _MOST = 10**12
 
 
-def read_exposures(
+def read_impressions(
     source: Any, name: str, item: Column, encoding: str | None
 ) -> tuple[IdList, NDArray[np.int64] | int]:
     """Items, and how many times each counts: from ids, `{id: count}`, or a table with a row for each time."""

@@ -11,7 +11,7 @@ from penchant.data.dataset import Dataset
 from penchant.data.ids import IdList
 from penchant.errors import PenchantError
 from penchant.io.columns import assign
-from penchant.io.parse.escaping import unguarded
+from penchant.io.parse.escaping import unescaped
 from penchant.io.parse.times import NO_TIME, parse_times
 from penchant.io.sources.fetching import fetch
 from penchant.io.sources.layout import Hints, is_header
@@ -66,7 +66,7 @@ def tidied_ids(ids: pl.Series) -> pl.Series:
     """Ids from a text file."""
     if ids.dtype.is_integer():
         return ids
-    return unguarded(ids.cast(pl.String).str.strip_chars().replace("", None), is_id=True)
+    return unescaped(ids.cast(pl.String).str.strip_chars().replace("", None), is_id=True)
 
 
 def repeats_header(ids: pl.Series, header: str) -> pl.Series:

@@ -63,6 +63,7 @@ def read(
     rating: Column = None,
     weight: Column = None,
     time: Column = None,
+    ordered: bool | None = None,
     items: Any = None,
     users: Any = None,
     item_features: Mapping[str, Kind] | None = None,
@@ -87,6 +88,7 @@ def read(
         user, item, rating, weight, time: Each column's name, or its position from 1. Usual names are
             recognised; False takes no such column. A rating is explicit feedback, a weight is the
             strength of implicit feedback, and with neither each row is one event.
+        ordered: Whether the rows are in the order of the events. Otherwise times give the order.
         items, users: Tables of attributes, in any form that `source` may have.
         item_features, user_features: The kind of feature that some of their columns are, where it is not
             the one inferred: "number", "category", "labels", "text", "embedding", or "filter" for none.

@@ -10,7 +10,7 @@ import polars as pl
 
 from penchant.data.dataset import Dataset
 from penchant.errors import PenchantError
-from penchant.io.parse.escaping import guarded
+from penchant.io.parse.escaping import escaped
 from penchant.io.sources.objects import as_frame
 from penchant.runtime.files import PathLike, replacing, writable_path
 from penchant.runtime.forking import require_polars_threads
@@ -87,7 +87,7 @@ def write_text(batches: Iterable[pl.DataFrame], kind: TextFormat, out: IO[bytes]
     for number, batch in enumerate(batches):
         if kind in ("csv", "tsv"):
             cells = pl.DataFrame([_as_cells(column) for column in batch])
-            cells.columns = guarded(pl.Series(cells.columns), is_id=False).to_list()
+            cells.columns = escaped(pl.Series(cells.columns), is_id=False).to_list()
             text = cells.write_csv(include_header=number == 0, separator="," if kind == "csv" else "\t")
         else:
             text = pl.DataFrame([_exact_in_json(column) for column in batch]).write_ndjson()
@@ -123,7 +123,7 @@ def _as_cells(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is None:
         return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f")
     column = flat(column)
-    return guarded(column, _is_id(column)) if column.dtype == pl.String else column
+    return escaped(column, _is_id(column)) if column.dtype == pl.String else column
 
 
 def _exact_in_json(column: pl.Series) -> pl.Series:

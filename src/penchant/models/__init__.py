@@ -19,6 +19,8 @@ from penchant.models.neighbours.rp3beta import RP3Beta as RP3Beta
 from penchant.models.neighbours.ease import EASE as EASE
 from penchant.models.neighbours.graph_filter import GraphFilter as GraphFilter
 from penchant.models.baselines.buy_again import BuyAgain as BuyAgain
+from penchant.models.sequential.sequence import Sequence as Sequence
+from penchant.models.sequential.session_knn import SessionKNN as SessionKNN
 from penchant.models.content.content_regression import ContentRegression as ContentRegression
 from penchant.models.content.content_similarity import ContentSimilarity as ContentSimilarity
 from penchant.models.content.hybrid import Hybrid as Hybrid

@@ -16,7 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.attributes.features import Features
+from penchant.data.dataset import Dataset
 from penchant.data.histories import Histories
+from penchant.data.sequences import Sequences
 from penchant.errors import PenchantError, no_such
 from penchant.models.context import FitContext, Update
 from penchant.models.search_space import SearchSpace
@@ -49,6 +51,18 @@ class Queries:
     def own_histories(self) -> Histories:
         """One row for each query."""
         return self.histories.take(self.rows)
+
+    def for_next_item(self) -> Queries:
+        """With each event weighted 1 / (1 + the steps since), so that any model follows the latest ones."""
+        histories = self.own_histories()
+        sequences = Sequences.of(histories)
+        weighted = dataclasses.replace(
+            histories, position_weights=sequences.by_entry(1 / (1 + sequences.steps_back()))
+        )
+        features = self.features
+        if features is None and self.stored_features is not None:
+            features = self.stored_features.take(self.rows)
+        return Queries(weighted, np.arange(len(self), dtype=np.int32), False, features)
 
 
 class Predictions(NamedTuple):
@@ -124,6 +138,7 @@ class Model(ABC):
     reads_user_features: ClassVar[bool] = False
     lists_only_repeats: ClassVar[bool] = False
     needs_log: ClassVar[bool] = True
+    needs_order: ClassVar[bool] = False
     is_for_features: ClassVar[bool] = False
     """Whether, with no features, it would only repeat another model."""
     search_priority: ClassVar[int | None] = None
@@ -185,6 +200,10 @@ class Model(ABC):
     @property
     def prediction_source(self) -> str:
         return self.name
+
+    def histories_of(self, data: Dataset) -> Histories:
+        """What it is fitted on. Only a model that needs the order of the rows pays for keeping it."""
+        return data.ordered_histories if self.needs_order else data.histories
 
     def search_space(self, space: SearchSpace) -> dict[str, Any]:
         """The options that a search varies, each drawn from the range in which it is worth trying."""

@@ -104,7 +104,7 @@ class Blend(Model):
                 )
             vars(self)[name] = numbers
         everyone = self._everyone()
-        for flag in ("needs_features", "reads_user_features", "lists_only_repeats"):
+        for flag in ("needs_features", "reads_user_features", "lists_only_repeats", "needs_order"):
             vars(self)[flag] = any(getattr(one, flag) for one in everyone)
         vars(self)["reads_times"] = rater is not None and rater.reads_times
 

@@ -77,15 +77,22 @@ class EventWeighting:
         clips = bool(is_extreme and weighting in ("linear", "log"))
         return cls(weighting, max(float(median), _MIN_WEIGHT), Recency.of(histories, half_life), clips)
 
+    def of_events(self, histories: Histories, strengths: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The events' `strengths`, faded by age. Where quantities do not count, types still do."""
+        if self.weighting in ("binary", "events") and (by_type := histories.type_weights()) is not None:
+            strengths = strengths * by_type.clip(0)
+        return strengths if self.recency is None else strengths * self.recency.of_events(histories)
+
     def likes(self, histories: Histories) -> SparseRows:
-        """The liked pairs. "binary" counts a pair's latest like, and "events" each like as 1."""
-        likes = histories.likes
-        if self.recency is not None or self.weighting == "events":
+        """The liked pairs. "binary" counts a pair's strongest like, and "events" each like once."""
+        likes, by_position = histories.likes, histories.position_weights
+        counts_events = self.weighting in ("binary", "events")
+        has_types = counts_events and histories.types is not None
+        if self.recency is not None or self.weighting == "events" or has_types or by_position is not None:
             weights = histories.event_likes()
-            if self.weighting in ("binary", "events"):
-                weights = np.sign(weights)
-            if self.recency is not None:
-                weights = weights * self.recency.of_events(histories)
+            weights = self.of_events(histories, np.sign(weights) if counts_events else weights)
+            if by_position is not None:
+                weights = weights * by_position
             merged = histories.merged(weights, np.maximum if self.weighting == "binary" else np.add)
             likes = merged.where(merged.values > 0)
         elif self.weighting == "binary":

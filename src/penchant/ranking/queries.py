@@ -54,8 +54,12 @@ def with_history(stored: Histories, user: int, history: History, item_ids: Ids) 
         times = (
             None if events.times is None else np.full(len(items), events.times.max(initial=stored.present))
         )
-        events = events.followed_by(EventRows(np.zeros_like(items), items, weights=values, times=times))
-    histories = Histories.build(events, (1, stored.n_items), stored.scale)
+        basket = (
+            np.ones(len(items), np.int64) if isinstance(given, Mapping) else None
+        )  # ratings have no order
+        given_rows = EventRows(np.zeros_like(items), items, weights=values, times=times, baskets=basket)
+        events = events.followed_by(given_rows.numbered(after=events.order))
+    histories = stored.rebuilt(events, 1)
     return Queries(histories, np.zeros(1, np.int32), stored=False)
 
 
@@ -66,7 +70,7 @@ def _with_recent(past: EventRows, recent: EventRows, stored: Histories) -> Event
     if stored.scale:  # an event with no value stands for a like, but never in place of a rating
         is_rated = np.isin(recent.items, np.append(past.items, recent.items[~has_no_value]))
         recent = recent.take(~(has_no_value & is_rated))
-    return past.followed_by(recent)
+    return past.followed_by(recent.numbered(after=past.order))
 
 
 def _values(history: History, count: int, stored: Histories) -> NDArray[np.float32]:

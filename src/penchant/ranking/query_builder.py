@@ -43,7 +43,7 @@ class QueryBuilder:
         elif is_fresh:
             rows, user_column = np.array([UNKNOWN], np.int32), partial(nulls, ids.values, 1)
         else:
-            rows, user_column = np.arange(self.stored.n_users, dtype=np.int32), ids.values.clone
+            rows, user_column = np.arange(len(ids), dtype=np.int32), ids.values.clone
         if not is_fresh:
             return user_column, Queries(self.stored, rows, True, None, self.described)
         if len(rows) != 1:

@@ -59,7 +59,7 @@ class Ranker:
         self, queries: Queries, k: int, allowed: Allowed, repeats: Repeats, excluded: Exclusions | None = None
     ) -> Lists:
         if repeats == "only":
-            histories = queries.own_histories()
+            histories = queries.own_histories().consumed
             seen = histories.matrix()
             seen = seen if allowed is None else seen.where(allowed[seen.columns])
             return self.rank(
@@ -68,7 +68,7 @@ class Ranker:
         rows = queries.rows if repeats == "exclude" else np.full(len(queries), -1, np.int32)
         lists, exclusions = (
             Lists(len(rows), k),
-            Exclusions(queries.histories.events, rows[:, None]).plus(excluded),
+            Exclusions(queries.histories.consumed.events, rows[:, None]).plus(excluded),
         )
         self._add_model(lists, self.scorer.score(queries), exclusions, allowed, self.index)
         if not lists.full:
@@ -125,13 +125,14 @@ class Ranker:
 
     def audience(self, item: int, k: int, allowed: Allowed, repeats: Repeats) -> Lists:
         """One list, of users. The fallback is the users with the most events."""
-        events = self.histories.events
+        consumed, counts = self.histories.consumed, self.histories.events.row_counts
+        events = consumed.events
         entries = np.flatnonzero(events.columns == item)
         owners = events.row_start.searchsorted(entries, side="right") - 1
         has_it = np.zeros(len(events), bool)
         has_it[owners] = True
         eligible = np.ones_like(has_it) if repeats == "allow" else has_it == (repeats == "only")
-        eligible &= (events.row_counts > 0) | self.model.reads_user_features  # nothing else is known of them
+        eligible &= (counts > 0) | self.model.reads_user_features  # nothing else is known of them
         users = np.flatnonzero(eligible if allowed is None else eligible & allowed).astype(np.int32)
 
         everyone = self.scorer.score(Queries(self.histories, users, stored=True))
@@ -140,13 +141,9 @@ class Ranker:
         lists = Lists(1, k)
         lists.add_best_of(self.model.source, candidates)
         if not lists.full:
-            not_liked = np.setdiff1d(owners, owners[self.histories.event_likes()[entries] > 0])
-            rest = candidates.where(
-                np.isnan(scores) & ~np.isin(users, not_liked) & (events.row_counts[users] > 0)
-            )
-            lists.add_best_of(
-                "fallback:active", rest.with_values(events.row_counts[rest.columns] / len(events.columns))
-            )
+            not_liked = np.setdiff1d(owners, owners[consumed.event_likes()[entries] > 0])
+            rest = candidates.where(np.isnan(scores) & ~np.isin(users, not_liked) & (counts[users] > 0))
+            lists.add_best_of("fallback:active", rest.with_values(counts[rest.columns] / counts.sum()))
         return lists
 
     def predict(

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from penchant.data.attributes.tables import aligned
 from penchant.data.column_names import ROLES
-from penchant.data.event_columns import EventRows
+from penchant.data.event_columns import Arrays, EventRows
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.read_options import ReadOptions
@@ -248,7 +248,7 @@ class Factors:
         ids = pl.concat([block.user_ids.values.cast(kind) for block in blocks])
         parts = [block.histories for block in blocks]
         by_part = [part.optional_columns() for part in parts]
-        columns = {name: np.concatenate([one[name] for one in by_part]) for name in by_part[0]}
+        columns: Arrays = {name: np.concatenate([one[name] for one in by_part]) for name in by_part[0]}
         order = ids.arg_sort().to_numpy().astype(np.int32)
         events = functools.reduce(SparseRows.above, [part.events for part in parts])
         del blocks, parts, by_part

@@ -18,7 +18,7 @@ from penchant.runtime.options import Repeats, Seed, checked, public
 from penchant.tuning.budget import Budget, default_budget, now
 from penchant.tuning.recipes import Recipe, RecipeLike
 lazy from penchant.tuning.automl import ModelSelection
-lazy from penchant.tuning.validation import Target
+lazy from penchant.tuning.validation import TargetMetric
 
 HoldoutMethod = Literal["time", "random"]
 
@@ -137,7 +137,7 @@ def _model_selection(
     data: Any, budget: Any, trials: Any, metric: str, holdout: Any, repeats: Repeats, seed: int
 ) -> ModelSelection:
     budget = checked("budget", budget, Annotated[float, Meta(gt=0)] | None)
-    trials, target = checked("trials", trials, Annotated[int, Meta(ge=0)] | None), Target.of(metric)
+    trials, target = checked("trials", trials, Annotated[int, Meta(ge=0)] | None), TargetMetric.of(metric)
     holdout = (
         holdout if isinstance(holdout, Dataset) else checked("validation", holdout, HoldoutMethod | None)
     )

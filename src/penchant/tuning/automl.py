@@ -22,7 +22,7 @@ from penchant.tuning import blending, reranking, validation, verdict
 from penchant.tuning.budget import Budget, now
 from penchant.tuning.search import HyperparameterSearch, Study, refit_seconds
 from penchant.tuning.trials import Trial
-from penchant.tuning.validation import Target, Users, Validation, ValidationBatch
+from penchant.tuning.validation import TargetMetric, UserBatch, Validation, ValidationBatch
 
 _RATER_SHARE = 0.3
 _MAX_MEMBERS = 6
@@ -34,7 +34,7 @@ _LEEWAY = 0.05  # of the budget
 @dataclass(eq=False)
 class ModelSelection:
     data: Dataset
-    target: Target
+    target: TargetMetric
     holdout: str | Dataset | None
     repeats: Repeats
     seed: int
@@ -42,7 +42,7 @@ class ModelSelection:
     max_trials: float
     only_factors: bool = False
     """Whether the result must be one that approximate search can index."""
-    _tried: list[tuple[Trial, Target]] = field(default_factory=list)
+    _tried: list[tuple[Trial, TargetMetric]] = field(default_factory=list)
     _sentences: list[str] = field(default_factory=list)
     _stopped: bool = False
 
@@ -55,7 +55,7 @@ class ModelSelection:
             return self._fitted(self._rater(self._studies(rating=True), self.time_budget, tunes=True))
         rater, time_budget = None, self.time_budget
         if self.data.scale is not None:
-            held = validation.for_ratings(self.data, None, Target.of("rmse"), self.seed)
+            held = validation.for_ratings(self.data, None, TargetMetric.of("rmse"), self.seed)
             best = held and self._best(
                 self._studies(rating=True), held, time_budget.share(_RATER_SHARE), False
             )
@@ -124,7 +124,7 @@ class ModelSelection:
         held: Validation[ValidationBatch],
         time_budget: Budget,
         tunes: bool,
-        blending_on: Validation[Users] | None = None,
+        blending_on: Validation[UserBatch] | None = None,
     ) -> Trial | None:
         search, blends = (
             HyperparameterSearch(
@@ -156,7 +156,7 @@ class ModelSelection:
                 progress.board(())
         self._tried += [(trial, held.target) for trial in (*search.trials, *blends)]
         blends = [trial for trial in blends if trial.status == "done"]
-        best = max([*search.leaders()[:1], *blends], key=lambda trial: trial.merit or 0, default=None)
+        best = max([*search.leaders()[:1], *blends], key=lambda trial: trial.mean_score or 0, default=None)
         if best is None:
             return None
         for line in verdict.standings(search, blends):
@@ -169,7 +169,7 @@ class ModelSelection:
             trial.rankers = {}
         return best
 
-    def _blends(self, search: HyperparameterSearch, held: Validation[Users]) -> list[Trial]:
+    def _blends(self, search: HyperparameterSearch, held: Validation[UserBatch]) -> list[Trial]:
         """Of as many leaders as there is time to blend and fit again. Popularity answers for new users."""
         leaders, spare = search.leaders(), search.time_budget.left()
         members: list[Trial] = []
@@ -213,7 +213,7 @@ class ModelSelection:
         return Recommender(replace(artifact, leaderboard=board, verdict="\n".join(self._sentences)))
 
 
-def _blending_seconds(time_budget: Budget, held: Validation[Users] | None) -> float | None:
+def _blending_seconds(time_budget: Budget, held: Validation[UserBatch] | None) -> float | None:
     """A share of the budget for the weights, and at most another for the trees."""
     share = _BLENDING_SHARE * time_budget.seconds
     return None if held is None else share + min(reranking.expected_seconds(held), share)

@@ -15,8 +15,8 @@ from penchant.evaluation.metrics.formulas import PerUser
 from penchant.models.blend import Blend, by_length, inverse_scale, log_lengths, score_scales
 from penchant.models.search_space import rounded
 from penchant.ranking.lists import Lists
-from penchant.tuning.trials import Trial, lead
-from penchant.tuning.validation import Target, Users, Validation, judged
+from penchant.tuning.trials import Trial, paired_z_score
+from penchant.tuning.validation import TargetMetric, UserBatch, Validation, score_lists
 
 _DEPTH = 2.5  # times the metric's cut-off
 _FIRST_WEIGHTS = (1e-4, 0.05, 0.15, 0.4, 1.0)  # the least answers only where the others have no opinion
@@ -38,10 +38,10 @@ class Candidates:
     """Members × candidates, each over the member's usual best."""
     lengths: NDArray[np.float64]
     relevant: SparseRows
-    target: Target
+    target: TargetMetric
 
     @classmethod
-    def of(cls, members: Sequence[Trial], validation: Validation[Users]) -> Candidates:
+    def of(cls, members: Sequence[Trial], validation: Validation[UserBatch]) -> Candidates:
         usual = {
             ranker: score_scales(ranker.fitted, ranker.histories)
             for member in members
@@ -95,10 +95,10 @@ class Candidates:
         parts = (self.part_of(one, *mix[one]) for one in range(len(mix)) if mix[one][0] and one != without)
         return sum(parts, np.zeros(self.scores.shape[1], np.float32))
 
-    def merits(self, total: NDArray[np.float32]) -> PerUser:
+    def user_scores(self, total: NDArray[np.float32]) -> PerUser:
         lists = Lists(len(self.items), self.target.k)
         lists.add_best_of("", self.items.with_values(np.where(total > 0, total, self.items.values)))
-        return judged(lists, self.relevant, self.target)
+        return score_lists(lists, self.relevant, self.target)
 
 
 def _stacked(matrices: Sequence[SparseRows]) -> SparseRows:
@@ -127,12 +127,12 @@ def _alone(count: int) -> MemberWeights:
 def _climbed(candidates: Candidates) -> MemberWeights:
     """From the first member alone. Each round tries the members in the order of what they would gain."""
     mix = _alone(len(candidates.scores))
-    merits = candidates.merits(candidates.total(mix))
+    user_scores = candidates.user_scores(candidates.total(mix))
 
     def best_step(member: int) -> tuple[PerUser, tuple[float, float]]:
         rest = candidates.total(mix, without=member)
         tried = (
-            (candidates.merits(rest + candidates.part_of(member, *step)), step)
+            (candidates.user_scores(rest + candidates.part_of(member, *step)), step)
             for step in _steps(*mix[member])
         )
         return max(tried, key=lambda pair: pair[0].sum())
@@ -144,17 +144,18 @@ def _climbed(candidates: Candidates) -> MemberWeights:
             after, step = best_step(member)
             # A new member costs time at every fit and call, and so has more to prove.
             is_worthwhile = mix[member][0] or (
-                after.sum() > merits.sum() * _WORTH_A_MEMBER and lead(after, merits) > 1.5 * _CLEAR_GAIN
+                after.sum() > user_scores.sum() * _WORTH_A_MEMBER
+                and paired_z_score(after, user_scores) > 1.5 * _CLEAR_GAIN
             )
-            if is_worthwhile and lead(after, merits) > _CLEAR_GAIN:
-                mix, merits = (*mix[:member], step, *mix[member + 1 :]), after
+            if is_worthwhile and paired_z_score(after, user_scores) > _CLEAR_GAIN:
+                mix, user_scores = (*mix[:member], step, *mix[member + 1 :]), after
         if mix == before:
             break
     return mix
 
 
 @dataclass(frozen=True, eq=False)
-class Mixed:
+class BlendSelection:
     """Some weights of the members, as a model and as a trial."""
 
     candidates: Candidates
@@ -163,25 +164,29 @@ class Mixed:
     trial: Trial
 
 
-def blended(members: Sequence[Trial], validation: Validation[Users]) -> tuple[Mixed, Trial | None]:
+def blended(
+    members: Sequence[Trial], validation: Validation[UserBatch]
+) -> tuple[BlendSelection, Trial | None]:
     """The better of the first member alone and a blend that starts from it; and that blend, if there is one.
 
     Each user's merit in the blend comes from weights learnt on others.
     """
     everyone = Candidates.of(members, validation)
-    alone = Mixed(everyone, _alone(len(members)), Blend([members[0].model]), members[0])
-    users, merits = everyone.winnable(), np.zeros(len(validation))
+    alone = BlendSelection(everyone, _alone(len(members)), Blend([members[0].model]), members[0])
+    users, user_scores = everyone.winnable(), np.zeros(len(validation))
     is_odd = validation.units[users] % 2 == 1
     if min(is_odd.sum(), (~is_odd).sum()) < 2:
         return alone, None
     halves = [(some, everyone.take(some)) for some in (users[is_odd], users[~is_odd])]
     for (_, fitting), (some, judging) in (halves, halves[::-1]):
-        merits[some] = judging.merits(judging.total(_climbed(fitting)))
+        user_scores[some] = judging.user_scores(judging.total(_climbed(fitting)))
     mix = _climbed(everyone.take(users))
     used = [(member.model, *setting) for member, setting in zip(members, mix, strict=True) if setting[0]]
     if len(used) == 1:
         return alone, None
     models, weights, growth = zip(*used, strict=True)
     blend = Blend(models, weights, growth=growth if any(growth) else None)
-    trial = Trial(blend, merits=merits, merit=float(merits.mean()))
-    return Mixed(everyone, mix, blend, trial) if merits.mean() > members[0].merits.mean() else alone, trial
+    trial = Trial(blend, user_scores=user_scores, mean_score=float(user_scores.mean()))
+    return BlendSelection(everyone, mix, blend, trial) if user_scores.mean() > members[
+        0
+    ].user_scores.mean() else alone, trial

@@ -18,9 +18,9 @@ from penchant.kernels.jit import Matrix
 from penchant.kernels.trees import DEPTH, SPLITS, TREE_LENGTH
 from penchant.models import trees
 from penchant.runtime import parallel
-from penchant.tuning.blending import Mixed
-from penchant.tuning.trials import Trial, lead
-from penchant.tuning.validation import Users, Validation
+from penchant.tuning.blending import BlendSelection
+from penchant.tuning.trials import Trial, paired_z_score
+from penchant.tuning.validation import UserBatch, Validation
 
 _LEADING = 3  # how many of a user's candidates trees learn from, times the metric's cut-off
 _TREES = 25
@@ -32,7 +32,7 @@ _SECONDS_PER_CANDIDATE = 6e-6
 _NO_LIFT = np.zeros((1, TREE_LENGTH), np.float32)
 
 
-def expected_seconds(validation: Validation[Users]) -> float:
+def expected_seconds(validation: Validation[UserBatch]) -> float:
     return len(validation) * _LEADING * validation.target.k * _SECONDS_PER_CANDIDATE
 
 
@@ -46,7 +46,7 @@ class _Examples:
     is_leading: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, mixed: Mixed, validation: Validation[Users]) -> _Examples:
+    def of(cls, mixed: BlendSelection, validation: Validation[UserBatch]) -> _Examples:
         candidates, users, items, first = mixed.candidates, [], [], 0
         owners, columns, starts = (
             candidates.items.entry_rows(),
@@ -119,7 +119,7 @@ def as_rows(booster: Any, scale: float) -> Matrix:
     return rows
 
 
-def reranked(mixed: Mixed, validation: Validation[Users]) -> Trial:
+def reranked(mixed: BlendSelection, validation: Validation[UserBatch]) -> Trial:
     """Its merits are the blend's, plus what trees gain on candidates that they did not learn from."""
     with Trial(replace(mixed.blend, trees=_NO_LIFT.tolist())).running() as trial:
         examples, k = _Examples.of(mixed, validation), validation.target.k
@@ -127,15 +127,15 @@ def reranked(mixed: Mixed, validation: Validation[Users]) -> Trial:
         if validation.cut == "period":
             cells, count = 2 * cells + mixed.candidates.items.columns % 2, 4
         sums = examples.features[:, 0].copy()
-        before = mixed.candidates.merits(sums)
+        before = mixed.candidates.user_scores(sums)
         learnt = parallel.run(examples.learnt, [(cells == cell,) for cell in range(count)], k)
         for cell, rows in enumerate(learnt):
             opposite = cells == count - 1 - cell
             sums[opposite] *= trees.lifts(rows, examples.features[opposite])
-        after = mixed.candidates.merits(sums)
-        trial.merits = mixed.trial.merits + after - before
-        trial.merit = float(trial.merits.mean())
-        if lead(after, before) > _CLEAR_GAIN and after.sum() > before.sum() * _WORTH_TREES:
+        after = mixed.candidates.user_scores(sums)
+        trial.user_scores = mixed.trial.user_scores + after - before
+        trial.mean_score = float(trial.user_scores.mean())
+        if paired_z_score(after, before) > _CLEAR_GAIN and after.sum() > before.sum() * _WORTH_TREES:
             rows = examples.learnt(np.ones(len(sums), bool), k)
             shortest = rows.astype(str).astype(float)  # the same float32s, in few digits for the recipe
             trial.model = replace(mixed.blend, trees=shortest.tolist())

@@ -14,7 +14,7 @@ from penchant.models.base import Model
 from penchant.models.search_space import SearchSpace
 from penchant.runtime import progress
 from penchant.tuning.budget import Budget
-from penchant.tuning.trials import Trial, lead
+from penchant.tuning.trials import Trial, paired_z_score
 from penchant.tuning.validation import Validation, ValidationBatch
 
 _OPERATIONS_PER_SECOND = 2e9
@@ -56,7 +56,9 @@ class Study:
     def record(self, trial: Trial) -> None:
         self.trials.append(trial)
         self.stale += 1
-        if trial.status == "done" and (not self.best or lead(trial.merits, self.best.merits) > _CLEAR_GAIN):
+        if trial.status == "done" and (
+            not self.best or paired_z_score(trial.user_scores, self.best.user_scores) > _CLEAR_GAIN
+        ):
             trial, self.best, self.stale = self.best or Trial(trial.model), trial, 0
         trial.rankers = {}
         if trial.status == "out of time":
@@ -82,7 +84,7 @@ class HyperparameterSearch:
     def leaders(self) -> list[Trial]:
         """Each model's best trial, the best first."""
         return sorted(
-            (study.best for study in self.studies if study.best), key=lambda trial: -(trial.merit or 0)
+            (study.best for study in self.studies if study.best), key=lambda trial: -(trial.mean_score or 0)
         )
 
     def run(self, max_trials: float, tunes: bool, report: Callable[[], None]) -> None:
@@ -129,8 +131,10 @@ class HyperparameterSearch:
         else:
             study.stale += 1
         if asked is not None:
-            worst = min(one.merit for one in study.trials if one.merit is not None)
-            study.optuna_study.tell(asked, worst if trial is None or trial.merit is None else trial.merit)
+            worst = min(one.mean_score for one in study.trials if one.mean_score is not None)
+            study.optuna_study.tell(
+                asked, worst if trial is None or trial.mean_score is None else trial.mean_score
+            )
         study.seconds += self.time_budget.spent() - started
         return is_new
 
@@ -148,7 +152,7 @@ class HyperparameterSearch:
 
         def promise(study: Study) -> float:
             assert study.best is not None
-            mine, top = abs(study.best.merit or 0), abs(leaders[0].merit or 0)
+            mine, top = abs(study.best.mean_score or 0), abs(leaders[0].mean_score or 0)
             closeness = (min(mine, top) / max(mine, top, 1e-12)) ** 8
             if not self.time_budget.is_limited:
                 return (closeness + 0.05) / len(study.trials)

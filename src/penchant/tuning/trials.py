@@ -19,9 +19,9 @@ from penchant.tuning.validation import Validation, ValidationBatch
 _PRUNING_THRESHOLD = -2.0  # standard errors behind the leader
 
 
-def lead(merits: PerUser, others: PerUser) -> float:
+def paired_z_score(user_scores: PerUser, others: PerUser) -> float:
     """The mean paired difference, in standard errors."""
-    differences = merits - others[: len(merits)]
+    differences = user_scores - others[: len(user_scores)]
     return float(differences.mean() / (differences.std() / len(differences) ** 0.5 + 1e-12))
 
 
@@ -29,8 +29,8 @@ def lead(merits: PerUser, others: PerUser) -> float:
 class Trial:
     model: Model
     status: str = "done"
-    merits: PerUser = field(default_factory=lambda: np.zeros(0))
-    merit: float | None = None
+    user_scores: PerUser = field(default_factory=lambda: np.zeros(0))
+    mean_score: float | None = None
     """The mean over all of the validation set. For a dropped trial, an estimate of that."""
     seconds: float = 0.0
     fit_seconds: float = 0.0
@@ -62,19 +62,19 @@ class Trial:
         for part in validation.parts:
             if (
                 leader
-                and leader.merit
-                and len(self.merits)
-                and lead(self.merits, leader.merits) < _PRUNING_THRESHOLD
+                and leader.mean_score
+                and len(self.user_scores)
+                and paired_z_score(self.user_scores, leader.user_scores) < _PRUNING_THRESHOLD
             ):
-                behind = (self.merits - leader.merits[: len(self.merits)]).mean()
-                self.status, self.merit = "dropped early", leader.merit + float(behind)
+                behind = (self.user_scores - leader.user_scores[: len(self.user_scores)]).mean()
+                self.status, self.mean_score = "dropped early", leader.mean_score + float(behind)
                 return
             if part.prepared not in self.rankers:
                 self._fit(part.prepared, leader)
             started = budget.now()
-            self.merits = np.append(self.merits, part.merits(self.rankers[part.prepared]))
+            self.user_scores = np.append(self.user_scores, part.user_scores(self.rankers[part.prepared]))
             self.scoring_seconds += budget.now() - started
-        self.merit = float(self.merits.mean())
+        self.mean_score = float(self.user_scores.mean())
 
     def _fit(self, prepared: FitInputs, leader: Trial | None) -> None:
         model: Any = self.model

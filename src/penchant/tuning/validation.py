@@ -35,14 +35,14 @@ _MAX_RATINGS = 500_000
 _FIRST_BATCH_SHARE = 0.25
 
 
-class Target(NamedTuple):
+class TargetMetric(NamedTuple):
     """The metric that a search aims at."""
 
     name: str
     k: int
 
     @classmethod
-    def of(cls, metric: str) -> Target:
+    def of(cls, metric: str) -> TargetMetric:
         name, _, cutoff = str(metric).partition("@")
         [name] = definitions.chosen(name.strip())
         if definitions.METRICS[name].kind not in ("accuracy", "error"):
@@ -59,9 +59,9 @@ class Target(NamedTuple):
     def key(self) -> str:
         return self.name if self.is_error else f"{self.name}@{self.k}"
 
-    def shown(self, merit: float) -> float:
+    def shown(self, mean_score: float) -> float:
         """The metric, from a mean merit. The merit of a prediction is minus its error, or its square."""
-        return merit if not self.is_error else (-merit) ** (0.5 if self.name == "rmse" else 1)
+        return mean_score if not self.is_error else (-mean_score) ** (0.5 if self.name == "rmse" else 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,18 +69,18 @@ class ValidationBatch(ABC):
     """Some validation users or ratings, with their training data."""
 
     prepared: FitInputs
-    target: Target
+    target: TargetMetric
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def merits(self, ranker: Ranker) -> PerUser:
+    def user_scores(self, ranker: Ranker) -> PerUser:
         """A value for each user or rating. Higher is better."""
 
 
 @dataclass(frozen=True, eq=False)
-class Users(ValidationBatch):
+class UserBatch(ValidationBatch):
     rows: NDArray[np.int32]
     relevant: SparseRows
     repeats: Repeats
@@ -96,8 +96,8 @@ class Users(ValidationBatch):
     def lists(self, ranker: Ranker, k: int) -> Lists:
         return ranker.recommend(self.queries, min(k, ranker.histories.n_items), None, self.repeats)
 
-    def merits(self, ranker: Ranker) -> PerUser:
-        return judged(self.lists(ranker, self.target.k), self.relevant, self.target)
+    def user_scores(self, ranker: Ranker) -> PerUser:
+        return score_lists(self.lists(ranker, self.target.k), self.relevant, self.target)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +109,12 @@ class RatingBatch(ValidationBatch):
     def __len__(self) -> int:
         return len(self.users)
 
-    def merits(self, ranker: Ranker) -> PerUser:
+    def user_scores(self, ranker: Ranker) -> PerUser:
         errors = np.abs(ranker.predict(self.users, self.items, None)[0].values - self.ratings, dtype=float)
         return -(errors**2 if self.target.name == "rmse" else errors)
 
 
-def judged(lists: Lists, relevant: SparseRows, target: Target) -> PerUser:
+def score_lists(lists: Lists, relevant: SparseRows, target: TargetMetric) -> PerUser:
     return getattr(RelevanceJudgments.of(lists.padded(), relevant), target.name)(target.k)
 
 
@@ -135,7 +135,7 @@ class Validation[P: ValidationBatch]:
     @functools.cached_property
     def units(self) -> NDArray[np.integer]:
         """A number for each merit. A user who is in several folds has one number."""
-        ids = [part.ids for part in self.parts if isinstance(part, Users)]
+        ids = [part.ids for part in self.parts if isinstance(part, UserBatch)]
         return pl.concat(ids).rank("dense").to_numpy() - 1 if ids else np.arange(len(self))
 
     @property
@@ -143,13 +143,18 @@ class Validation[P: ValidationBatch]:
         return self.parts[0].prepared
 
     @property
-    def target(self) -> Target:
+    def target(self) -> TargetMetric:
         return self.parts[0].target
 
 
 def for_lists(
-    data: Dataset, holdout: str | Dataset | None, target: Target, repeats: Repeats, seed: int, max_users: int
-) -> Validation[Users] | None:
+    data: Dataset,
+    holdout: str | Dataset | None,
+    target: TargetMetric,
+    repeats: Repeats,
+    seed: int,
+    max_users: int,
+) -> Validation[UserBatch] | None:
     """None if the data is too small to judge by."""
     if isinstance(holdout, Dataset):
         return _of_folds([_fold(Split(data, holdout), repeats, seed)], "as given", target, max_users)
@@ -170,7 +175,7 @@ def for_lists(
 
 
 def for_ratings(
-    data: Dataset, holdout: str | Dataset | None, target: Target, seed: int
+    data: Dataset, holdout: str | Dataset | None, target: TargetMetric, seed: int
 ) -> Validation[RatingBatch] | None:
     if isinstance(holdout, Dataset):
         train, held, how = data, holdout, "as given"
@@ -236,8 +241,8 @@ def _at_random(data: Dataset, new: float, repeats: Repeats, seed: int) -> tuple[
 
 
 def _of_folds(
-    folds: list[tuple[FitInputs, GroundTruth]], how: str, target: Target, max_users: int
-) -> Validation[Users] | None:
+    folds: list[tuple[FitInputs, GroundTruth]], how: str, target: TargetMetric, max_users: int
+) -> Validation[UserBatch] | None:
     parts = []
     for prepared, truth in folds:
         chosen = np.random.default_rng(0).permutation(len(truth))[:max_users].astype(np.int32)
@@ -245,7 +250,7 @@ def _of_folds(
             int(len(chosen) * _FIRST_BATCH_SHARE) if len(folds) == 1 and len(chosen) >= _ENOUGH_USERS else 0
         )
         parts += [
-            Users(
+            UserBatch(
                 prepared,
                 target,
                 truth.training_rows[some],

@@ -10,28 +10,30 @@ from penchant.evaluation.metrics import intervals
 from penchant.evaluation.metrics.definitions import label_of
 from penchant.tuning.search import HyperparameterSearch
 from penchant.tuning.trials import Trial
-from penchant.tuning.validation import Target
+from penchant.tuning.validation import TargetMetric
 
 
 def standings(search: HyperparameterSearch, more: Sequence[Trial] = ()) -> list[str]:
     """Each model's best so far, as lines of text."""
     target = search.validation.target
     counts = {study.best: len(study.trials) for study in search.studies}
-    rows = sorted([*more, *search.leaders()], key=lambda trial: -(trial.merit or 0))
+    rows = sorted([*more, *search.leaders()], key=lambda trial: -(trial.mean_score or 0))
     return [f"  {label_of(target.key):>10}  trials  model"] + [
-        f"  {target.shown(trial.merit or 0):10.4f}  {counts.get(trial, ''):>6}  {trial.model.label()}"
+        f"  {target.shown(trial.mean_score or 0):10.4f}  {counts.get(trial, ''):>6}  {trial.model.label()}"
         for trial in rows
     ]
 
 
-def leaderboard(trials: Sequence[tuple[Trial, Target]]) -> pl.DataFrame:
+def leaderboard(trials: Sequence[tuple[Trial, TargetMetric]]) -> pl.DataFrame:
     """Within each metric, the best first."""
-    ranked = sorted(trials, key=lambda pair: (pair[1].is_error, pair[0].merit is None, -(pair[0].merit or 0)))
+    ranked = sorted(
+        trials, key=lambda pair: (pair[1].is_error, pair[0].mean_score is None, -(pair[0].mean_score or 0))
+    )
     rows = [
         (
             trial.model.label(),
             target.key,
-            None if trial.merit is None else target.shown(trial.merit),
+            None if trial.mean_score is None else target.shown(trial.mean_score),
             trial.seconds,
             trial.status,
         )
@@ -43,7 +45,7 @@ def leaderboard(trials: Sequence[tuple[Trial, Target]]) -> pl.DataFrame:
 
 def verdict(chosen: Trial, search: HyperparameterSearch, baseline: Trial | None) -> str:
     validation, target = search.validation, search.validation.target
-    score, unit = target.shown(chosen.merit or 0), "rating" if target.is_error else "user"
+    score, unit = target.shown(chosen.mean_score or 0), "rating" if target.is_error else "user"
     text = (
         f"Chose {chosen.model.label()}{' to predict ratings' * target.is_error}, after "
         f"{counted(len(search.trials), 'trial')}. Its {label_of(target.key)} is {score:.4f} on "
@@ -51,10 +53,10 @@ def verdict(chosen: Trial, search: HyperparameterSearch, baseline: Trial | None)
     )
     if baseline is None or baseline is chosen or baseline.status != "done":
         return f"{text}."
-    other = target.shown(baseline.merit or 0)
+    other = target.shown(baseline.mean_score or 0)
     if target.is_error:
         return f"{text}, against {other:.4f} for {baseline.model.label()}."
-    gains = chosen.merits - baseline.merits
+    gains = chosen.user_scores - baseline.user_scores
     by_user = np.bincount(validation.units, gains - gains.mean())
     gain = intervals.around(float(gains.mean()), by_user * len(by_user) / len(gains))
     times = f"{score / other:.2f} times" if other else "against"

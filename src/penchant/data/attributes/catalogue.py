@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from penchant.data.attributes.tables import aligned, picked
+from penchant.data.attributes.tables import aligned
 from penchant.data.coding import Coded
 from penchant.data.events import Events
-from penchant.data.ids import Ids
+from penchant.data.ids import Ids, picked
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Catalogue:
     table: pl.DataFrame | None = None
     """Sorted by `item_id`. Its items are in the catalogue even with no interactions."""
     in_log: Mapping[str, Coded] = field(default_factory=dict)
-    """A value for each row of the log. They stay by row so that a split's training part sees only its own."""
+    """A value for each row of the log. They stay by row so that a split's training set sees only its own."""
 
     def keep(self, rows: NDArray[np.bool_]) -> Catalogue:
         return Catalogue(self.table, {name: coded.keep(rows) for name, coded in self.in_log.items()})

@@ -274,3 +274,10 @@ class Features:
 
 def features_of(encoder: Encoder | None, table: pl.DataFrame) -> Features | None:
     return None if encoder is None else Features(encoder, table)
+
+
+def user_features_of(encoder: Encoder | None, users: pl.DataFrame, n_histories: int) -> Features | None:
+    """With a blank row for each anonymous history."""
+    if encoder is not None and n_histories > users.height:
+        users = pl.DataFrame([column.extend_constant(None, n_histories - users.height) for column in users])
+    return features_of(encoder, users)

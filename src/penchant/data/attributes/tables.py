@@ -3,13 +3,8 @@
 import numpy as np
 import polars as pl
 
-from penchant.data.ids import Ids
+from penchant.data.ids import Ids, picked
 from penchant.data.sparse import SparseRows, starts_of
-
-
-def picked(column: pl.Series, rows: np.ndarray) -> pl.Series:
-    """The cells at `rows`, with a blank for −1."""
-    return column.gather(pl.Series(np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32))
 
 
 def label_rows(column: pl.Series) -> SparseRows:

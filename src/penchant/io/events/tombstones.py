@@ -41,7 +41,7 @@ def without_forgotten(data: Dataset, tombstones: pl.DataFrame | None) -> Dataset
     if (table := data.users) is not None:
         data = replace(data, users=table.filter(times_forgotten(table["user_id"], tombstones) == NEVER))
     forgotten_at, times = times_forgotten(data.user_ids, tombstones), data.log.times
-    gone = (forgotten_at != NEVER)[data.log.users]
+    gone = np.append(forgotten_at != NEVER, False).take(data.log.users, mode="clip")
     if times is not None:
         when, since = times[gone] - _FURTHEST_ZONE, forgotten_at[data.log.users[gone]]
         gone[gone] = (when <= since) | (when > time.time_ns())

@@ -8,7 +8,7 @@ from penchant.data.attributes.tables import split
 from penchant.data.column_names import plain, title_column
 from penchant.data.ids import PLAIN_NUMBER, binary_as_text
 from penchant.errors import quoted
-from penchant.io.parse.escaping import unguarded
+from penchant.io.parse.escaping import unescaped
 from penchant.io.parse.numbers import readings, unclear_mark
 from penchant.io.sources.table import Table
 
@@ -28,7 +28,7 @@ def typed(column: pl.Series, table: Table) -> pl.Series:
         return column.fill_nan(None) if column.dtype.is_float() else column
     text = column.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)
     if table.separator is not None:
-        text = unguarded(text, is_id=False)
+        text = unescaped(text, is_id=False)
     if text.null_count() == len(text) or title_column([text.name]):
         return text
     first_cells = text.drop_nulls().head(100)  # enough to rule most types out

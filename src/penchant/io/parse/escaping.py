@@ -15,11 +15,11 @@ def _pattern(is_id: bool) -> str:
     return _COULD_COMPUTE if is_id else _LOOKS_LIKE_FORMULA
 
 
-def guarded(text: pl.Series, is_id: bool) -> pl.Series:
+def escaped(text: pl.Series, is_id: bool) -> pl.Series:
     risky = text.str.contains("^" + _pattern(is_id)).fill_null(False)
     return ("'" + text).zip_with(risky, text).alias(text.name) if risky.any() else text
 
 
-def unguarded(text: pl.Series, is_id: bool) -> pl.Series:
+def unescaped(text: pl.Series, is_id: bool) -> pl.Series:
     was_guarded = text.str.contains("^'" + _pattern(is_id)).fill_null(False)
     return text.str.slice(1).zip_with(was_guarded, text) if was_guarded.any() else text

@@ -1,11 +1,14 @@
 """Buy again: the user's own items, by how often and how lately they had them.
 
 An item's score is the sum of 2^(−age / half_life) over the user's events on it. Quantities do not count,
-and among equals the more popular item comes first. It lists only repeats, so use it with `repeats="allow"`.
+nor do views in a log that has purchases. Among equals the more popular item comes first. It lists only
+repeats, so use it with `repeats="allow"`.
 """
 
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from penchant.data.histories import Histories
 from penchant.data.sparse import SparseRows
@@ -49,7 +52,8 @@ class BuyAgainFit(Fitted):
     event_weighting: EventWeighting
 
     def score(self, queries: Queries) -> SparseProducts:
-        return SparseProducts(*self.event_weighting.of_queries(queries), self.itself)
+        purchases = self.event_weighting.likes(queries.own_histories().consumed)
+        return SparseProducts(purchases, np.arange(len(queries), dtype=np.int32), self.itself)
 
     def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         return self.score(queries).explained(listed)

@@ -229,7 +229,7 @@ class Reranker:
             marks if allowed is None else marks & allowed
             for marks in (self.frontier.little_known, self.frontier.new)
         )
-        seen, ranked = Exclusions.of(queries.histories.events, queries.rows), []
+        seen, ranked = Exclusions.of(queries.histories.consumed.events, queries.rows), []
         ranked.append(self._ranker.recommend(queries, each, little_known, "exclude"))
         if new.any() and (features := content()) is not None:
             ranked.append(Lists(count, each))

@@ -1,0 +1,1 @@
+"""Models of what comes next, which read the order of events."""
