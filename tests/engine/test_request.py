@@ -21,7 +21,9 @@ from penchant.runtime.options import Count, checked
 def test_python_has_the_declared_options_and_defaults(method, kind):
     parameters = inspect.signature(method).parameters
     defaults = {
-        name: one.default for name, one in parameters.items() if name not in ("self", "users", "items")
+        name: one.default
+        for name, one in parameters.items()
+        if name not in ("self", "users", "items", "histories")
     }
     assert defaults == msgspec.structs.asdict(kind()) | {"columns": ()}
 

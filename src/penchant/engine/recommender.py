@@ -14,7 +14,7 @@ from penchant.engine.artifact import ModelArtifact
 from penchant.engine.core import Engine
 from penchant.engine.indexing import advice, indexed
 from penchant.engine.recommending import Recommendation
-from penchant.engine.request import AudienceRequest, ListRequest, RecommendRequest, SimilarRequest
+from penchant.engine.request import AudienceRequest, ListRequest, RecommendRequest, SimilarRequest, Task
 from penchant.errors import PenchantError, listed, no_such
 from penchant.models.base import Model
 from penchant.ranking.filters import MaxPer, Where, find_and_report
@@ -124,6 +124,8 @@ class Recommender:
         k: int = 10,
         *,
         history: History | None = None,
+        histories: Any = None,
+        task: Task | None = None,
         features: Described | None = None,
         only: IdList | None = None,
         exclude: IdList | None = None,
@@ -140,9 +142,14 @@ class Recommender:
         """The best `k` items for each user: `user_id, item_id, rank, score, source`.
 
         Args:
-            users: One id or several. With neither this nor `history`, every known user.
-            history: A visitor's items, or `{item: rating or weight}`. With one user, it adds to
-                that user's stored history for this call.
+            users: One id or several. With none, and no `history` or `histories`, every known user.
+            history: A visitor's items, oldest first, or `{item: rating or weight}`, which has no order.
+                With one user, it follows that user's stored history for this call.
+            histories: Many histories at once: a data set, or a table or file that `read` takes, with
+                `user_id, item_id` and any other columns of a log. Times give the order, or else the rows
+                do. Each id gets a list, as with `history`, in order of first appearance.
+            task: "next" asks for the very next item, and makes any model follow the latest events.
+                With "period" or none, a model answers as it was fitted to.
             features: A visitor's attributes, such as `{"age": 30}`, for a model that reads them.
             only: List no items but these.
             exclude: List none of these.
@@ -157,25 +164,34 @@ class Recommender:
             explain: Add `because`, the largest contributions to the score, and `reason`, a sentence.
             columns: Columns of the item table to add, such as a title.
         """
-        return Recommendation.of(self._engine, users, RecommendRequest.of(locals())).frame()
+        return Recommendation.of(self._engine, users, RecommendRequest.of(locals()), None, histories).frame()
 
     def recommend_batches(
-        self, users: IdList | None = None, k: int = 10, **options: Any
+        self, users: IdList | None = None, k: int = 10, *, histories: Any = None, **options: Any
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend`, with its options, in frames of bounded size to stream to a file."""
         for name in options.keys() - RecommendRequest.__struct_fields__:
-            raise no_such("option", name, RecommendRequest.__struct_fields__, owner="recommend")
-        return Recommendation.of(self._engine, users, RecommendRequest(k=k, **options)).batches()
+            raise no_such(
+                "option", name, (*RecommendRequest.__struct_fields__, "histories"), owner="recommend"
+            )
+        request = RecommendRequest(k=k, **options)
+        return Recommendation.of(self._engine, users, request, None, histories).batches()
 
     @public
     def rank(
-        self, user: int | str | None, items: IdList, *, history: History | None = None, columns: Columns = ()
+        self,
+        user: int | str | None,
+        items: IdList,
+        *,
+        history: History | None = None,
+        task: Task | None = None,
+        columns: Columns = (),
     ) -> pl.DataFrame:
         """The caller's own candidates in the user's order, seen or not, as `recommend` lists them.
 
         Candidates that are not in the catalogue come last, with the source `fallback:unknown`.
         """
-        return recommending.rank(self._engine, user, items, history, columns)
+        return recommending.rank(self._engine, user, items, history, task, columns)
 
     @public
     def similar(

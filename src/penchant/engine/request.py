@@ -4,7 +4,7 @@ The command line, HTTP and OpenAPI derive from these. The types and limits are t
 takes arrays and series, of any size. Help imports this file, so it must import neither Polars nor Numba.
 """
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, Struct
 
@@ -35,7 +35,19 @@ Attributes = Annotated[
 ]
 K = Annotated[int, Meta(ge=1, le=MAX_K, description="The length of each list.")]
 Basket = Annotated[
-    History | None, Meta(description="Items, or {item: rating or weight}, that count for this request only.")
+    History | None,
+    Meta(
+        description="Items, oldest first, or {item: rating or weight}, which has no order. They count for "
+        "this request only."
+    ),
+]
+Task = Literal["next", "period"]
+TaskOption = Annotated[
+    Task | None,
+    Meta(
+        description="With next, list the very next item, by the latest events. With period, list for the "
+        "coming days. The default is the model's own."
+    ),
 ]
 RepeatsOption = Annotated[
     Repeats | None,
@@ -52,7 +64,7 @@ class Request(Struct, forbid_unknown_fields=True, kw_only=True):
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> Self:
         """From the `locals()` of a Python method, less its subject. Each value is checked on use."""
-        for name in ("self", "users", "items"):
+        for name in ("self", "users", "items", "histories"):
             arguments.pop(name, None)
         return cls(**arguments)
 
@@ -89,6 +101,7 @@ class SimilarRequest(ListRequest, kw_only=True):
 
 class RecommendRequest(SimilarRequest, kw_only=True):
     history: Basket = None
+    task: TaskOption = None
     repeats: RepeatsOption = None
     explore: Annotated[
         Fraction, _about("The share of a list's places that try little-known items.", "Variety")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from penchant.data.attributes.features import Encoder
 from penchant.data.column_names import matching_column
 from penchant.data.event_columns import EventRows
+from penchant.data.event_types import EventTypes
 from penchant.data.events import MAX_VALUE
 from penchant.data.histories import Histories
 from penchant.data.ids import UNKNOWN, IdList, Ids
@@ -47,20 +48,34 @@ def with_history(stored: Histories, user: int, history: History, item_ids: Ids) 
     values, items = _values(given, len(items), stored)[items != UNKNOWN], items[items != UNKNOWN]
     if not len(items) and not (recent and len(recent.events)):
         return Queries(stored, rows, stored=True)
-    events = stored.take(rows).rows()
+    basket = np.ones(len(items), np.int64) if isinstance(given, Mapping) else None  # ratings have no order
+    fresh = EventRows(np.zeros_like(items), items, weights=values, baskets=basket)
+    return following(stored, rows, fresh, recent=recent)
+
+
+def following(
+    stored: Histories,
+    users: NDArray[np.int32],
+    fresh: EventRows,
+    event_types: EventTypes | None = None,
+    recent: Recent | None = None,
+) -> Queries:
+    """Query q has the stored events of `users[q]`, if known, and then those of `fresh` whose user is q.
+
+    `fresh` is oldest first. It follows every stored event, so that its ratings replace theirs.
+    """
+    past = stored.take(users).rows()
     if recent is not None:
-        events = _with_recent(events, recent.events, stored)
-    if len(items):  # the history follows all of this user's events, so that its ratings replace theirs
-        times = (
-            None if events.times is None else np.full(len(items), events.times.max(initial=stored.present))
-        )
-        basket = (
-            np.ones(len(items), np.int64) if isinstance(given, Mapping) else None
-        )  # ratings have no order
-        given_rows = EventRows(np.zeros_like(items), items, weights=values, times=times, baskets=basket)
-        events = events.followed_by(given_rows.numbered(after=events.order))
-    histories = stored.rebuilt(events, 1)
-    return Queries(histories, np.zeros(1, np.int32), stored=False)
+        past = _with_recent(past, recent.events, stored)
+    times = None
+    if past.times is not None:
+        latest = np.full(len(users), stored.present if fresh.times is None else np.iinfo(np.int64).min)
+        np.maximum.at(latest, past.users, past.times)
+        times = latest[fresh.users] if fresh.times is None else np.maximum(latest[fresh.users], fresh.times)
+    events = past.followed_by(replace(fresh, times=times).numbered(after=past.order))
+    shape, event_types = (len(users), stored.n_items), event_types or stored.event_types
+    histories = Histories.build(events, shape, stored.scale, event_types, stored.ordered)
+    return Queries(histories, np.arange(len(users), dtype=np.int32), stored=False)
 
 
 def _with_recent(past: EventRows, recent: EventRows, stored: Histories) -> EventRows:

@@ -92,7 +92,10 @@ def recommend(state: ServingState, request: schemas.Recommend, history: History 
 def rank(state: ServingState, request: schemas.Rank) -> dict[str, Any]:
     history = state.history_of(request.user, request.history)
     return _list_answer(
-        state, lambda: recommending.rank(state.engine, request.user, request.items, history, request.columns)
+        state,
+        lambda: recommending.rank(
+            state.engine, request.user, request.items, history, request.task, request.columns
+        ),
     )
 
 

@@ -15,6 +15,7 @@ from penchant.engine.request import (
     RecommendRequest,
     Request,
     SimilarRequest,
+    TaskOption,
     Text,
 )
 
@@ -36,6 +37,7 @@ class Rank(Request, kw_only=True):
     items: Annotated[list[Id], Meta(max_length=MAX_IN_BATCH, description="The candidates.")]
     user: User = None
     history: Basket = None
+    task: TaskOption = None
     columns: Columns = []  # noqa: RUF012 (msgspec copies it)
 
 

@@ -33,6 +33,8 @@ def recommend(
     """
     if spare := options.keys() & {"history", "features"}:
         raise PenchantError(f"{listed(sorted(spare))} is for one user. Ask a recommender itself.")
+    if "histories" in options:
+        raise PenchantError("histories is not for Spark. Ask a recommender itself.")
     if users is not None and not isinstance(users, DataFrame):
         raise PenchantError("users takes a Spark DataFrame with a column of user ids.")
     if isinstance(model, Factors):

@@ -240,8 +240,9 @@ class Features:
         return len(self.rows)
 
     def take(self, positions: NDArray[np.integer]) -> Features:
-        if not isinstance(self.rows, pl.DataFrame):
-            return Features(self.encoder, [self.rows[position] for position in positions])
+        """Position −1 is a blank row."""
+        if not isinstance(self.rows, pl.DataFrame) or (positions < 0).any():
+            return Features(self.encoder, [{} if at < 0 else self.row(at) for at in positions.tolist()])
         return Features(
             self.encoder, pl.DataFrame([column[positions.astype(np.uint32)] for column in self.rows])
         )
