@@ -82,6 +82,14 @@ class Reading:
     """The column of implicit strengths, such as quantities or plays, or none."""
     time_col: str | None = None
     """The time column, or none."""
+    session_col: str | None = None
+    """The column of session ids, or none. With no user column, the sessions stand as the users."""
+    basket_col: str | None = None
+    """The column of basket, order or invoice ids, or none."""
+    event_col: str | None = None
+    """The column of event types, such as view and purchase, or none."""
+    ordered: Annotated[bool | None, Parameter(negative="--no-ordered")] = None
+    """Whether the rows are in the order of the events. Otherwise times give the order."""
     encoding: str | None = None
     """Of text files that are not UTF-8, such as latin-1."""
     table_encoding: str | None = None
@@ -96,10 +104,8 @@ class Reading:
     """A strptime format, or the unit of epoch times: s, ms, us or ns."""
     prefer: str | None = None
     """A rule for the rows that count as likes, such as 'watch_time>60 or completed=1'."""
-    event_col: str | None = None
-    """The column of event types."""
     event_weights: Assignments = None
-    """A weight for each event type, such as view=1 cart=3 purchase=5."""
+    """A weight for each event type. The default is like view=1 cart=3 purchase=5."""
     liked: float | None = None
     """The lowest rating that counts as a like. The default is 70% of the way up the scale."""
     store: str | None = None

@@ -39,6 +39,28 @@ ROLE_NAMES = {
 }
 ROLES = tuple(ROLE_NAMES)
 
+_ID, _NUMBER = "(id|uuid|guid|key|hash|token)", "(no|nr|num|number|code|ref)"
+_TYPE = "(event|action|behaviou?r|interaction|activity|feedback)"
+# The same for the roles that a log can do without. These names alone do not show that a line is a header.
+_OPTIONAL_NAMES = {
+    "session": (
+        f"session{_ID}",
+        f"(user|ga|web)?session({ID_SUFFIX}|token)?",
+        f"visit{_ID}",
+        f"visit{_NUMBER}",
+    ),
+    "basket": (
+        f"basket({_ID}|{_NUMBER})?",
+        f"order{_ID}",
+        f"invoice({_ID}|{_NUMBER})?",
+        f"order{_NUMBER}",
+        f"(transaction|txn|receipt)({_ID}|{_NUMBER})",
+        f"(cart|checkout){_ID}",
+    ),
+    "event": ("eventtype", f"{_TYPE}(type|kind)", f"(?!feedback$){_TYPE}(name)?", "type|feedback"),
+}
+OPTIONAL_ROLES = tuple(_OPTIONAL_NAMES)
+
 _TITLE = f"{_ITEM}?(title|name|description)"
 _ATTRIBUTE = (
     f"{_TITLE}|{_ITEM}?(category|categories|subcategory|genres?|brand|department|author|director|"
@@ -95,10 +117,26 @@ def title_column(columns: Iterable[str]) -> str | None:
     return min(titles, key=lambda name: plain(name).endswith("description"), default=None)
 
 
+def _bare_names(columns: Iterable[str]) -> dict[str, str]:
+    # A reader renames the second of two equal names; both are candidates.
+    return {name: plain(re.sub(r"_duplicated_\d+$", "", name)) for name in columns}
+
+
+def optional_candidates(role: str, columns: Iterable[str]) -> list[list[str]]:
+    """The columns whose names suggest an optional role, in groups of falling certainty."""
+    names, tiers = _bare_names(columns), []
+    for pattern in _OPTIONAL_NAMES[role]:
+        if found := [name for name, bare in names.items() if re.fullmatch(pattern, bare)]:
+            tiers.append(found)
+            names = {name: bare for name, bare in names.items() if name not in found}
+    return tiers
+
+
 def candidates(role: str, columns: Iterable[str]) -> list[str]:
     """The columns whose names suggest `role` most strongly."""
-    # A reader renames the second of two equal names; both are candidates.
-    names = {name: plain(re.sub(r"_duplicated_\d+$", "", name)) for name in columns}
+    if role in OPTIONAL_ROLES:
+        return next(iter(optional_candidates(role, columns)), [])
+    names = _bare_names(columns)
     for pattern in ROLE_NAMES[role]:
         if found := [name for name, bare in names.items() if re.fullmatch(pattern, bare)]:
             if any(re.fullmatch(role + ID_SUFFIX, names[name]) for name in found):

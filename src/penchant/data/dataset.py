@@ -131,7 +131,8 @@ class Dataset:
 
     def to_frame(self, attributes: bool = False) -> pl.DataFrame:
         """The rows in input order: `user_id, item_id`, and any of `rating, weight, timestamp, session_id,
-        basket_id, event_type`. An anonymous row has a blank `user_id`.
+        basket_id, event_type, type_weight`. An anonymous row has a blank `user_id`, and `weight` includes
+        `type_weight`.
 
         With `attributes`, item attributes that stood in the log's rows follow.
         """

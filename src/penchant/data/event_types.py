@@ -93,8 +93,11 @@ class EventTypes:
         found = own.searchsorted(keys).clip(max=len(own) - 1)
         return np.where(own[found] == keys, positions[found], -1)
 
+    def weights_of(self, keys: NDArray[np.int32]) -> NDArray[np.float32]:
+        return np.array([*self.weights, self.unit], np.float32)[self.indices(keys)]
+
     def relative_weights(self, keys: NDArray[np.int32]) -> NDArray[np.float32]:
-        return (np.array([*self.weights, self.unit], np.float32) / np.float32(self.unit))[self.indices(keys)]
+        return self.weights_of(keys) / np.float32(self.unit)
 
     def is_browsing(self, keys: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Which events fall short of a purchase, in a log that has purchases."""

@@ -15,6 +15,8 @@ from penchant.data.sparse import count_each
 
 # Of a rating or a weight, so that models can square it in float32.
 MAX_VALUE = 1e15
+# The column that says how much of `weight` is the type's, so that reading it again does not count that twice.
+TYPE_WEIGHT = "type_weight"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,7 +76,8 @@ class Events(EventRows):
         ).with_anonymous_numbered()
 
     def named_columns(self) -> list[pl.Series]:
-        """`user_id, item_id`, and any of `rating, weight, timestamp, session_id, basket_id, event_type`."""
+        """`user_id, item_id`, and any of `rating, weight, timestamp, session_id, basket_id, event_type,
+        type_weight`."""
         is_named = self.n_histories == len(self.user_ids)
         users = (
             self.user_ids.take(self.users, "user_id")
@@ -95,6 +98,8 @@ class Events(EventRows):
                 columns.append(ids_of(keys, ids, name))
         if self.types is not None and self.event_types is not None:
             columns.append(as_type_names(self.types, self.event_types))
+            if self.ratings is None and self.weights is not None:
+                columns.append(pl.Series(TYPE_WEIGHT, self.event_types.weights_of(self.types)))
         return columns
 
 

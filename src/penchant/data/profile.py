@@ -97,7 +97,7 @@ def _period(times: NDArray[np.int64]) -> Period:
 
 def profile_of(log: Events, scale: Scale | None) -> Profile:
     n_users, n_items = len(log.user_ids), len(log.item_ids)
-    per_user, per_item = count_each(log.users, n_users), count_each(log.items, n_items)
+    per_user, per_item = count_each(log.users, log.n_histories)[:n_users], count_each(log.items, n_items)
     per_item = np.sort(per_item[per_item > 0])[::-1]
     repeats = 0 if scale else pairs.count_repeats(log.users, log.items)
     n_pairs, cells = len(log) - repeats, max(n_users * n_items, 1)

@@ -22,7 +22,7 @@ class Detected:
     separator: str | None = None
     decimal: DecimalMark | None = None
     roles: dict[str, str] = field(default_factory=dict)
-    """The column taken for each role, and for "event"."""
+    """The column taken for each role."""
     day_first: bool | None = None
     epoch_unit: str | None = None
     year: int | None = None
@@ -38,6 +38,8 @@ class ReadOptions:
     rating: str | int | bool | None = None
     weight: str | int | bool | None = None
     time: str | int | bool | None = None
+    session: str | int | bool | None = None
+    basket: str | int | bool | None = None
     ordered: bool | None = None
     item_features: dict[str, str] | None = None
     user_features: dict[str, str] | None = None
@@ -49,7 +51,7 @@ class ReadOptions:
     time_format: str | None = None
     liked: float | None = None
     prefer: str | None = None
-    event: str | int | None = None
+    event: str | int | bool | None = None
     event_weights: dict[str, float] | None = None
     detected: dict[Literal["log", "item", "user"], Detected] = field(default_factory=dict)
     """Not an option: what was found in the log and in each table."""

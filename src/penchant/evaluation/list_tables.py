@@ -12,8 +12,8 @@ from penchant.data.coding import Coded
 from penchant.data.column_names import plain
 from penchant.data.sparse import count_each, starts_of
 from penchant.errors import PenchantError, listed
-from penchant.io.cleaning import coded_ids
 from penchant.io.columns import assign
+from penchant.io.id_cells import coded_ids
 from penchant.io.parse.numbers import parse_numbers
 from penchant.io.sources.fetching import fetch
 from penchant.io.sources.table import Table

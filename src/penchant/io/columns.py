@@ -36,11 +36,16 @@ def named(table: Table, column: str | int) -> str:
     return found
 
 
-def _option(role: str) -> str:
+def option_for(role: str) -> str:
     return f"--{role}-col ({role}= in Python)"
 
 
-def assign(table: Table, asked: Mapping[str, Column], taken: Collection[str] = ()) -> dict[str, str]:
+def assign(
+    table: Table,
+    asked: Mapping[str, Column],
+    taken: Collection[str] = (),
+    required: Collection[str] = ("user", "item"),
+) -> dict[str, str]:
     """The column for each role that has one. Only `asked` roles are looked for, and not among `taken`."""
     roles: dict[str, str] = {}
     for role, column in asked.items():
@@ -59,19 +64,23 @@ def assign(table: Table, asked: Mapping[str, Column], taken: Collection[str] = (
         if len(found) > 1:
             raise PenchantError(
                 f"In {table.name}, the {role} column could be {' or '.join(found)}. "
-                f"Name one with {_option(role)}."
+                f"Name one with {option_for(role)}."
             )
         if found:
             roles[role] = found[0]
-    for role in ("user", "item"):
+    for role in required:
         if role in asked and role not in roles:
-            raise PenchantError(
-                f"{table.name} has no {role} column. Its columns are {listed(table.columns)}. "
-                f"Name one with {_option(role)}."
-                + _NO_HEADER
-                * (table.first_line is not None and not any(map(is_known_name, table.columns)))
-            )
+            raise missing_column(table, role)
     return {role: roles[role] for role in ROLES if role in roles}
+
+
+def missing_column(table: Table, role: str) -> PenchantError:
+    return PenchantError(
+        f"{table.name} has no {role} column. Its columns are {listed(table.columns)}. "
+        f"Name one with {option_for(role)}."
+        + _NO_HEADER
+        * (table.first_line is not None and not any(map(is_known_name, table.columns)))
+    )
 
 
 def _next_in_order(role: str, table: Table, free: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from penchant.data.attributes.catalogue import Catalogue, most_frequent
 from penchant.data.attributes.feature_types import Kind
 from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.coding import Coded
-from penchant.data.column_names import ROLES, Column, candidates, given_names, is_item_attribute, plain
+from penchant.data.column_names import ROLES, Column, given_names, is_item_attribute
 from penchant.data.dataset import Dataset
 from penchant.data.events import Events
 from penchant.data.ids import Ids
@@ -23,10 +23,11 @@ from penchant.data.read_options import OPTION_NAMES, DecimalMark, Detected, Read
 from penchant.errors import PenchantError, no_such, warn
 from penchant.io.attributes import match_ids, read_attributes, tidied
 from penchant.io.cleaning import clean_log
-from penchant.io.columns import assign
 from penchant.io.datasets.movielens import find_release, open_description
-from penchant.io.event_weights import EventWeights, event_columns
+from penchant.io.event_weights import is_implicit
 from penchant.io.events.replay import with_store
+from penchant.io.id_cells import IdCells
+from penchant.io.log_columns import LogColumns, find_columns
 from penchant.io.parse.conditions import parse_rule
 from penchant.io.saved_options import (
     COLUMN_OPTIONS,
@@ -63,6 +64,9 @@ def read(
     rating: Column = None,
     weight: Column = None,
     time: Column = None,
+    session: Column = None,
+    basket: Column = None,
+    event: Column = None,
     ordered: bool | None = None,
     items: Any = None,
     users: Any = None,
@@ -76,7 +80,6 @@ def read(
     time_format: str | None = None,
     liked: float | None = None,
     prefer: str | None = None,
-    event: str | int | None = None,
     event_weights: Mapping[Any, float] | None = None,
     store: PathLike | None = None,
 ) -> Dataset:
@@ -88,6 +91,9 @@ def read(
         user, item, rating, weight, time: Each column's name, or its position from 1. Usual names are
             recognised; False takes no such column. A rating is explicit feedback, a weight is the
             strength of implicit feedback, and with neither each row is one event.
+        session, basket, event: Likewise, the columns of session ids, of basket or order ids, and of event
+            types. A row with no user is kept if it has a session or a basket. With no user column the
+            sessions stand as the users, and with `user=False` or a named `basket` the baskets may.
         ordered: Whether the rows are in the order of the events. Otherwise times give the order.
         items, users: Tables of attributes, in any form that `source` may have.
         item_features, user_features: The kind of feature that some of their columns are, where it is not
@@ -100,7 +106,7 @@ def read(
         time_format: A strptime format, or the unit of epoch times: "s", "ms", "us" or "ns".
         liked: The lowest rating that counts as a like. The default is 70% of the way up the scale.
         prefer: A rule for the rows that count as likes, such as "watch_time>60 or completed=1".
-        event, event_weights: The column of event types, and a weight for each type.
+        event_weights: A weight for each event type. By default a view is 1, a cart 3 and a purchase 5.
         store: A server's event store, whose events and changes to items are added, and whose forgotten
             users are left out.
     """
@@ -117,7 +123,7 @@ def read_like(source: Any, earlier: ReadOptions, arguments: Mapping[str, Any]) -
     given = ReadOptions.of({name: value for name, value in arguments.items() if name not in _SOURCES})
     earlier = earlier.without(arguments)
     options = replace(earlier, **given.given())
-    if EventWeights.of(options) and options.rating is None:
+    if is_implicit(options) and options.rating is None:
         given, options = replace(given, rating=False), replace(options, rating=False)
     if is_sparse_matrix(source) and options.rating:
         given = replace(given, rating=3)
@@ -193,43 +199,19 @@ def named_columns(options: ReadOptions) -> list[str]:
     return [*given_names(*(getattr(options, name) for name in COLUMN_OPTIONS)), *in_rule]
 
 
-def find_columns(table: Table, options: ReadOptions) -> tuple[dict[str, str], list[str]]:
-    """The column for each role, and those that the rule and the event weights read."""
-    used = EventWeights.of(options).columns(table)
-    asked = {role: getattr(options, role) for role in ROLES}
-    return assign(table, asked, taken=[*used, *_passed_over(table)]), used
-
-
-def _passed_over(table: Table) -> list[str]:
-    """The partition columns that no role takes unless they are named, such as a date beside a timestamp."""
-    keys = table.partition_columns
-    if not table.has_header:
-        return list(keys)
-    in_files = [name for name in table.columns if name not in keys and plain(name) != "day"]
-    passed = [key for key in keys if plain(key) == "day" and "month" in map(plain, keys)]
-    for role in ROLES:
-        if (own := candidates(role, in_files)) and (
-            role == "time" or set(own) & set(candidates(role, table.columns))
-        ):
-            passed += [key for key in keys if candidates(role, [key])]
-    return passed
-
-
 def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset:
     """The log alone. Its provenance holds the options that it was read with."""
     remembered = replace(earlier, **given.given())
     options = replace(remembered, **column_options(table, earlier, given))
-    columns, used = find_columns(table, options)
-    fit = earlier.detected.get("log")
+    fit, cells = earlier.detected.get("log"), IdCells(table)
+    columns = find_columns(table, options, cells.values, fit)
+    allows_new_types = given.event_weights is None
 
     def attempt(choice: tuple[DecimalMark | None, dict[str, Any]]) -> Dataset:
         table.decimal, for_times = choice
         for_times = {name: value for name, value in for_times.items() if getattr(given, name) is None}
-        data, found = _cleaned(table, columns, used, replace(options, **for_times))
-        found = replace(
-            layout_of(table, found),
-            roles=columns | ({} if options.event_weights is None else {"event": used[-1]}),
-        )
+        data, found = _cleaned(cells, columns, replace(options, **for_times), allows_new_types)
+        found = replace(layout_of(table, found), roles=columns.roles)
         # Another source's options are those that it took, so that later ones like it take them too.
         kept = remembered
         if not is_like(table, fit):
@@ -241,7 +223,7 @@ def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset
         )
 
     marks = decimal_marks(table, earlier, "log")
-    return first_that_reads(product(marks, time_options(table, columns.get("time"), earlier)), attempt)
+    return first_that_reads(product(marks, time_options(table, columns.roles.get("time"), earlier)), attempt)
 
 
 def layout_of(table: Table, found: Detected) -> Detected:
@@ -255,22 +237,18 @@ def layout_of(table: Table, found: Detected) -> Detected:
 
 
 def _cleaned(
-    table: Table, columns: dict[str, str], used: list[str], options: ReadOptions
+    cells: IdCells, columns: LogColumns, options: ReadOptions, allows_new_types: bool
 ) -> tuple[Dataset, Detected]:
     """With any item attributes that stand in the log's rows."""
-    log, kept, provenance, detected = clean_log(table, columns, options, EventWeights.of(options))
-    notes = []
-    spare = [name for name in table.columns if name not in (*columns.values(), *used)]
+    table, roles, notes = cells.table, columns.roles, list(columns.notes)
+    log, kept, provenance, detected = clean_log(cells, roles, options, allows_new_types)
+    spare = [name for name in table.columns if name not in (*roles.values(), *columns.others)]
     in_log = _attributes_in_log(table, [name for name in spare if is_item_attribute(name)], log, kept)
     if in_log:
         notes.append(f"Each item has its most frequent {', '.join(in_log)} from the log.")
     if log.ratings is not None and log.weights is not None:
         notes.append(
-            f"Models learn from the ratings. To use {columns['weight']} instead, name it as the weight."
-        )
-    if log.ratings is None and (types := [name for name in event_columns(table) if name in spare]):
-        notes.append(
-            f"Every {types[0]} counts the same. Weigh them with --event-weights (event_weights= in Python)."
+            f"Models learn from the ratings. To use {roles['weight']} instead, name it as the weight."
         )
     provenance = replace(
         provenance.noting(*notes), unused=tuple(name for name in spare if name not in in_log)

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from penchant.data.column_names import ROLES, candidates, given_names, plain
+from penchant.data.column_names import OPTIONAL_ROLES, ROLES, candidates, given_names, plain
 from penchant.data.read_options import Detected, ReadOptions
 from penchant.errors import NoRowsError, PenchantError
-from penchant.io.event_weights import event_columns
 from penchant.io.parse.times import EPOCH_UNITS, parse_times, typical_year
 from penchant.io.sources.table import Table
 
-COLUMN_OPTIONS = (*ROLES, "event")
+COLUMN_OPTIONS = (*ROLES, *OPTIONAL_ROLES)
 
 
 def is_like(table: Table | Detected, earlier: Detected | None) -> bool:
@@ -64,7 +63,7 @@ def _by_name(table: Table, chosen: dict[str, Any], fit: Detected) -> dict[str, A
         name = column if is_name else fit.roles.get(role) if fit.has_header else None
         if name is not None and plain(name) in present:
             columns[role] = name
-        elif event_columns(table) if role == "event" else candidates(role, table.columns):
+        elif candidates(role, table.columns) or (is_name and role in OPTIONAL_ROLES):
             columns[role] = None
         elif is_name or (not has_usual_names and len(fit.columns) in (0, len(table.columns))):
             columns[role] = column
@@ -90,7 +89,7 @@ def _by_position(table: Table, chosen: dict[str, Any], fit: Detected, are_ids_gi
         )
     # A name is kept, so that its absence is an error.
     return {
-        role: column if given_names(column) and role not in ("user", "item") else None
+        role: column if given_names(column) and role not in ("user", "item", *OPTIONAL_ROLES) else None
         for role, column in chosen.items()
     }
 

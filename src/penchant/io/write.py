@@ -101,7 +101,7 @@ def write_text(batches: Iterable[pl.DataFrame], kind: TextFormat, out: IO[bytes]
 
 
 def _is_id(column: pl.Series) -> bool:
-    return column.name in ("user_id", "item_id", "query_id")
+    return column.name in ("user_id", "item_id", "query_id", "session_id", "basket_id", "event_type")
 
 
 def flat(column: pl.Series) -> pl.Series:

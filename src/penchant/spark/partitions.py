@@ -20,8 +20,10 @@ from penchant.data.read_options import Detected, ReadOptions
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
 from penchant.errors import NoRowsError, PenchantError, collected_warnings
-from penchant.io.event_weights import EventWeights
-from penchant.io.read import find_columns, layout_of, read
+from penchant.io.event_weights import is_implicit
+from penchant.io.id_cells import IdCells
+from penchant.io.log_columns import find_columns
+from penchant.io.read import layout_of, read
 from penchant.io.sources.table import Table
 from penchant.spark.reading import SparkSource
 
@@ -150,12 +152,18 @@ def blocks_of(
     source: SparkSource, partitions: int | None, given: ReadOptions
 ) -> tuple[RDD[UserBlock], LogStatistics, ReadOptions]:
     """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
-    if EventWeights.of(given) and given.rating is None:
+    if is_implicit(given) and given.rating is None:
         given = replace(given, rating=False)
     log, separator, reading = source.rows, source.table.separator, given.given()
-    found, used = find_columns(source.table, given)
-    event = {} if given.event_weights is None else {"event": used[-1]}
-    options = {**reading, **dict.fromkeys(ROLES, False), **found, **event}
+    columns = find_columns(
+        source.table,
+        replace(
+            given, session=False, basket=False, event=given.event or (None if given.event_weights else False)
+        ),
+        IdCells(source.table).values,
+    )
+    found, used = columns.roles, columns.others
+    options = {**reading, **dict.fromkeys((*ROLES, "session", "basket", "event"), False), **found}
     # With no times, the later of two ratings is the one in the later row.
     order = [_ROW] if "rating" in found and "time" not in found else []
     if "rating" in found:
@@ -217,6 +225,6 @@ def blocks_of(
         statistics.values, reading.get("liked"), statistics.total / statistics.n_events
     )
     detected = replace(
-        layout_of(source.table, statistics.detected), decimal=statistics.detected.decimal, roles=found | event
+        layout_of(source.table, statistics.detected), decimal=statistics.detected.decimal, roles=found
     )
     return blocks, replace(statistics, scale=scale), replace(given, detected={"log": detected})
