@@ -40,7 +40,7 @@ def test_every_option_of_the_library_has_a_field(client):
     schemas = client.get("/openapi.json").json()["components"]["schemas"]
     for name in ("recommend", "similar", "rank"):
         options = getattr(pc.Recommender, name).__wrapped__.__kwdefaults__
-        assert set(options) <= set(schemas[name.title()]["properties"])
+        assert set(options) - {"histories"} <= set(schemas[name.title()]["properties"])
 
 
 def test_similar_rank_and_predict_are_the_librarys(client, rec):

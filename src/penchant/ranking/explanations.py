@@ -77,6 +77,8 @@ def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
             exact = [explain(*span) for span in parallel.row_spans(cells, int(_MAX_CELLS))]
         else:
             exact = parallel.run(explain, parallel.row_spans(cells, int(_MAX_CELLS) // 32))
+    is_other = listed.reshape(-1) < 0  # a model may explain −1 as its last item
+    causes[is_other], amounts[is_other] = -1, 0
     return Causes(causes, amounts, baseline.reshape(-1), is_liked, all(exact))
 
 
