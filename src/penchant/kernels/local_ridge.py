@@ -3,6 +3,7 @@
 import numpy as np
 
 from penchant.kernels.jit import Floats, Indices, Longs, OutFloats, OutIndices, OutMatrix, kernel
+from penchant.kernels.simd import prefetch_entry
 
 _TOLERANCE = np.float32(1e-8)  # of the squared residual, relative to the first
 
@@ -38,7 +39,11 @@ def solve_local_ridges(
             slots[own[a]] = a + 1
         energy = np.float32(0)
         for a in range(size):
-            row = system[a]
+            row, following = system[a], gram_start[own[min(a + 2, size - 1)]]
+            prefetch_entry(gram_start, own[min(a + 4, size - 1)])
+            for line in range(0, 64, 16):
+                prefetch_entry(gram_columns, following + line)
+                prefetch_entry(gram_values, following + line)
             for b in range(size + 1):
                 row[b] = 0
             for entry in range(np.uint64(gram_start[own[a]]), np.uint64(gram_start[own[a] + 1])):

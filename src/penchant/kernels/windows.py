@@ -14,7 +14,9 @@ from penchant.kernels.jit import (
     helper,
     kernel,
 )
+from penchant.kernels.simd import prefetch_entry
 
+_AHEAD = 8  # centres lie far apart, so each would start with misses in the cache
 _LOW_HALF = (1 << 32) - 1
 
 
@@ -75,6 +77,12 @@ def sum_windows(
         found = 0
         for entry in range(centre_start[row], centre_start[row + 1]):
             centre, scale = centres[entry], centre_weights[entry]
+            ahead = centres[min(entry + _AHEAD, len(centres) - 1)]
+            prefetch_entry(items, ahead)
+            prefetch_entry(weights, ahead)
+            prefetch_entry(steps_left, ahead)
+            prefetch_entry(positions, ahead - 4)
+            prefetch_entry(positions, ahead + 4)
             here, event = positions[centre], np.int64(centre)
             while event > 0 and here - positions[event - 1] < reach:
                 event -= 1

@@ -44,9 +44,9 @@ from penchant.scoring.sparse import SparseProducts
 
 GRAM_ENTRIES = 2_000
 """Each row of G keeps this many of its largest entries."""
-LENDERS = 20
+LENDERS = 10
 """How many of its nearest items a rare item borrows from."""
-BORROWED = 100
+BORROWED = 50
 """How many of the largest borrowed weights it keeps."""
 
 _FEW_EVENTS = 20

@@ -23,7 +23,7 @@ Reverse = Annotated[
 ]
 
 _CELLS_PER_CHUNK = 1 << 20
-_ROWS_PER_CHUNK = 512
+_MIN_ROWS_PER_CHUNK = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +132,7 @@ class EventStream:
             )  # fmt: skip
             return counts, columns[:written].copy(), values[:written].copy()
 
-        size = max(min(_CELLS_PER_CHUNK // keep, len(centres) // 16), _ROWS_PER_CHUNK // 8)
+        size = max(min(_CELLS_PER_CHUNK // keep, len(centres) // 16), _MIN_ROWS_PER_CHUNK)
         chunks = parallel.run(some, parallel.spans(len(centres), size)) or [some(0, 0)]
         counts, columns, values = map(np.concatenate, zip(*chunks, strict=True))
         return SparseRows(starts_of(counts), columns, values, n_items)
