@@ -24,25 +24,26 @@ def random_histories(seed, basket_size):
         starts = rng.integers(N_ITEMS) + np.cumsum(rng.integers(-2, 6, rng.integers(1, 12)))
         sizes = rng.integers(1, basket_size + 1, len(starts))
         histories.append(
-            [
-                (start + rng.permutation(8)[:size]) % N_ITEMS
-                for start, size in zip(starts, sizes, strict=False)
-            ]
+            [(start + rng.permutation(8)[:size]) % N_ITEMS for start, size in zip(starts, sizes, strict=True)]
         )
     days = [np.sort(rng.uniform(0, 2, len(steps))).round(4) for steps in histories]
     events = [
         (user, item, 1_700_000_000 + round(day * 86_400), f"{user}-{number}")
         for user, steps in enumerate(histories)
-        for number, (step, day) in enumerate(zip(steps, days[user], strict=False))
+        for number, (step, day) in enumerate(zip(steps, days[user], strict=True))
         for item in step
     ]
     log = rows(events, "timestamp", "basket_id")
     weights = 2.0 ** ((log["timestamp"] - log["timestamp"].max()) / 86_400)
-    weight_of = dict(zip(log["basket_id"], weights, strict=False))
+    weight_of = dict(zip(log["basket_id"], weights, strict=True))
+
+    def vector(step, basket):
+        return np.bincount(step, minlength=N_ITEMS) * weight_of[basket] / len(step) ** 0.5
+
     vectors = [
-        np.array([np.bincount(step, minlength=N_ITEMS) * weight_of[f"{user}-{number}"] / len(step) ** 0.5 for number, step in enumerate(steps)])
+        np.array([vector(step, f"{user}-{number}") for number, step in enumerate(steps)])
         for user, steps in enumerate(histories)
-    ]  # fmt: skip
+    ]
     data = pc.read(log if basket_size > 1 else log.drop("basket_id"), items={"item_id": range(N_ITEMS)})
     return data, vectors
 
@@ -62,7 +63,7 @@ def sequence_scores(histories, model):
         for steps in histories
         for end in range(1, len(steps))
     ]
-    x, y = map(np.array, zip(*pairs, strict=False))
+    x, y = map(np.array, zip(*pairs, strict=True))
     steps = np.concatenate(histories)
     gram, forward, within = x.T @ x, x.T @ y, steps.T @ steps
     np.fill_diagonal(within, 0)
@@ -210,7 +211,7 @@ def test_a_pause_ends_a_session():
     visits = [
         (user, item, 1_700_000_000 + second)
         for user in range(9)
-        for item, second in zip("abcd", (0, 60, 9_000, 9_060), strict=False)
+        for item, second in zip("abcd", (0, 60, 9_000, 9_060), strict=True)
     ]
     for gap, expected in (("auto", ["b"]), ("1d", ["b", "c", "d"]), (None, ["b", "c", "d"])):
         lists = pc.fit(rows(visits, "timestamp"), SessionKNN(session_gap=gap)).recommend(history=["a"])
