@@ -87,7 +87,7 @@ def test_anonymous_histories_teach_as_users_do_and_get_no_lists(case, tmp_path):
     rec, known = pc.load(tmp_path / "m"), sorted(set(guests["user_id"].drop_nulls()))
     assert set(known) <= set(rec.users["user_id"]) <= set(range(100, 130))
     assert rec.recommend(k=1)["user_id"].to_list() == rec.users["user_id"].to_list()
-    assert set(rec.audience(529, k=99)["user_id"]) <= set(rec.users["user_id"])
+    assert set(rec.audience(510, k=99)["user_id"]) <= set(rec.users["user_id"])
     if model.name not in (
         "ials",
         "bpr",

@@ -84,14 +84,14 @@ def sequence_scores(histories, model):
         borrowed[item, kept] = model.smoothing * 20 / (20 + counts[item]) * mean[kept]
     weights += borrowed
     repeats = 1 - sum(one.any(axis=0).sum() for one in histories) / counts.sum()
-    weights += np.diag(model.repeat_weight * repeats * weights.max(axis=1))
+    weights += np.diag((model.repeat_weight * repeats - 1) * weights.max(axis=1))
     return np.array([prefix(one, model.decay, model.window) for one in histories]) @ weights
 
 
 def session_scores(histories, model):
     """The histories are the latest first, and each is one session."""
     sessions = [one for one in histories if (one > 0).sum() > 1]
-    holds = np.array([one.max(axis=0) for one in sessions])
+    holds = np.array([np.vstack([one[:-1], one[-1] / 2]).max(axis=0) for one in sessions])
     idf = np.log1p(len(sessions) / (holds > 0).sum(axis=0).clip(1))
     index = holds * idf / (holds > 0).sum(axis=1, keepdims=True) ** 0.5
     index *= np.cumsum(holds > 0, axis=0) <= model.sample
@@ -161,6 +161,17 @@ def episodes():
 @pytest.mark.parametrize("history", [["a10"], ["a8", "a9", "a10"], ["b3", "b4", "a10"]], ids=str)
 def test_the_next_episode_comes_first(name, repeats, history):
     assert pc.fit(episodes(), name).recommend(history=history, repeats=repeats)["item_id"][0] == "a11"
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("viewers", [200, 3_000])
+def test_viewers_who_drop_out_do_not_hide_the_next_episode(name, viewers):
+    log = rows([(viewer, episode) for viewer in range(viewers) for episode in range(1, 3 + viewer % 23)])
+    rec = pc.fit(pc.read(log, ordered=True), name)
+    for last in range(1, 20):
+        for history in ([last], range(1, last + 1)):
+            for repeats in ("exclude", "allow"):
+                assert rec.recommend(history=history, k=1, repeats=repeats)["item_id"].item() == last + 1
 
 
 @pytest.mark.parametrize("name", MODELS)

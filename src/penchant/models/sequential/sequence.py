@@ -2,13 +2,13 @@
 
 Each prefix of a history is a row x, in which an item that is d steps back counts (1 + d)^−training_decay,
 and its next step is a row y. With G = Σ x xᵀ and F = Σ x yᵀ, the moments are C = F + reverse × (Fᵀ + K),
-where K counts the pairs within a step. Item j is regressed on the `neighbors` items S with the largest C[i,
-j] / √p_i:
+where K counts the pairs within a step. Item j is regressed on the `neighbors` items S with the largest
+C[i, j] / √p_i:
 
     B[S, j] = (G[S, S] + diag(λ p^penalty_scaling))⁻¹ C[S, j] / p_j^popularity_damping
 
 where p = (an item's events + 5) / 20. Rare items then borrow the rows of B of the items nearest to them,
-and each item gains a weight on itself as far as people repeat items. A score is a query's row x times B.
+and each item's weight on itself rises or falls with how often people repeat items. A score is x B.
 
 Park et al., "Temporal Linear Item-Item Model for Sequential Recommendation" (2025), solve such a regression
 densely. This one needs memory only for the items that occur near one another.
@@ -78,10 +78,10 @@ class Sequence(SequentialModel):
     ] = 0.2
     smoothing: Annotated[
         float, Meta(ge=0, le=100, description="How much a rare item borrows from the items nearest to it.")
-    ] = 2.0
+    ] = 1.0
     repeat_weight: Annotated[
         float, Meta(ge=0, le=100, description="Lifts the history's own items, as far as people repeat items.")
-    ] = 5.0
+    ] = 12.0
 
     def memory(self, histories: Histories) -> int:
         events, n_items = len(histories.events.values), histories.n_items
@@ -99,7 +99,7 @@ class Sequence(SequentialModel):
             "smoothing": space.step("smoothing", [0, 0.5, 1, 2, 4, 8, 16]),
         }
         has_repeats = _repeat_share(space.histories) > 0
-        return options | ({"repeat_weight": space.scale("repeat_weight", 1, 30)} if has_repeats else {})
+        return options | ({"repeat_weight": space.scale("repeat_weight", 3, 50)} if has_repeats else {})
 
     def fit(self, histories: Histories, context: FitContext) -> SequenceFit:
         weighting = self.step_weighting(histories, self.window)
@@ -118,8 +118,8 @@ class Sequence(SequentialModel):
         if self.smoothing:
             nearest = stream.sums(by_item, PairWeights.by_distance(by_step, 1, 1), LENDERS, scales)
             total = total + self._borrowed(nearest.scaled(columns=scales), following, events).to_scipy()
-        if share := self.repeat_weight * _repeat_share(sequences.histories):
-            total = total + scipy.sparse.diags_array(share * total.max(axis=1).toarray().clip(0))
+        lift = self.repeat_weight * _repeat_share(sequences.histories) - 1
+        total = total + scipy.sparse.diags_array(lift * total.max(axis=1).toarray().clip(0))
         return SequenceFit(SparseRows.from_scipy(total.tocsr()), weighting)
 
     def _solved(self, gram: SparseRows, moments: SparseRows, popularity: NDArray[np.float32]) -> SparseRows:

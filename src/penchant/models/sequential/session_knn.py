@@ -44,6 +44,7 @@ from penchant.scoring.sparse import SparseProducts
 MAX_VOTES = 200
 """How many items one neighbour votes for, at most."""
 
+_LAST_STEP_WEIGHT = 0.5
 _QUERIES_PER_CHUNK = 1_024
 
 
@@ -128,7 +129,11 @@ class SessionNeighboursFit(Fitted):
     @functools.cached_property
     def _index(self) -> SparseRows:
         """Items by sessions: what having the item adds to the similarity with each."""
-        by_item = self.sessions.transposed()
+        # The shortest sessions are the most similar, and would crowd out those that show what comes next.
+        is_last = self._stream.steps_left == 0
+        by_item = self.sessions.with_values(
+            self.sessions.values * np.where(is_last, _LAST_STEP_WEIGHT, 1)
+        ).transposed()
         is_first = np.diff(by_item.pair_keys(), prepend=-1) != 0
         strongest = (
             np.maximum.reduceat(by_item.values, np.flatnonzero(is_first))
