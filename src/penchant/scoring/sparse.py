@@ -54,10 +54,9 @@ class SparseProducts(Scores):
     @functools.cached_property
     def _sizes(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         rows = np.ones(len(self.left)) if self.row_sizes is None else self.row_sizes
-        columns = (
-            np.ones(self.right.n_columns, np.float32) if self.column_sizes is None else self.column_sizes
-        )
-        return rows.astype(np.float32), padded(columns[None])
+        if self.column_sizes is None:
+            return rows.astype(np.float32), _padded_ones(self.right.n_columns)
+        return rows.astype(np.float32), padded(self.column_sizes[None])
 
     def fill(self, lists: TopK, excluded: Excluded, allowed: ItemMask) -> None:
         parallel.run(
@@ -120,6 +119,12 @@ class SparseProducts(Scores):
         scores = np.full(len(items), np.nan, np.float32)
         scores[order[picked > 0]] = picked[picked > 0]
         return scores
+
+
+@functools.lru_cache(maxsize=4)
+def _padded_ones(count: int) -> Matrix:
+    """Kept, or each single query would take time in proportion to the catalogue."""
+    return padded(np.ones((1, count), np.float32))
 
 
 def sorted_pairs(rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.integer]:
