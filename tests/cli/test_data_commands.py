@@ -6,6 +6,7 @@ import pytest
 
 import penchant as pc
 from tests.logs import random_log
+from tests.web_logs import assert_same_histories, web_log
 
 
 @pytest.fixture
@@ -33,8 +34,8 @@ def test_reading_options_reach_the_reader(penchant):
         "view=1,buy=5 --time-col 4 --prefer column_5<5"
     )
     assert penchant(f"prepare log.csv {options}").out.splitlines()[1:] == [
-        "é,a,0.0,2024-01-02 00:00:00",
-        "é,a,5.0,2024-02-02 00:00:00",
+        "é,a,0.0,2024-01-02 00:00:00,view,1.0",
+        "é,a,5.0,2024-02-02 00:00:00,buy,5.0",
     ]
 
 
@@ -95,3 +96,32 @@ def test_mistakes(penchant, data, line, message):
     result = penchant(line)
     assert result.status == 2
     assert message in result.err.splitlines()[-1]
+
+
+def test_the_commands_say_what_the_events_mean(penchant):
+    Path("log.csv").write_text("who,item,trip,bill,did\n1,a,s,,view\n1,a,s,7,buy\n,b,t,,view\n")
+    options = "--user-col who --session-col trip --basket-col bill --event-col did --ordered"
+    said = " ".join(penchant(f"fit log.csv {options} --model popular -o m").err.split())
+    assert "Read 3 events by 1 user and 1 anonymous history on 2 items" in said
+    assert "It has 2 sessions, 1 basket, 1 row with no user. The order is by row." in said
+    assert "Event types: view (2 rows, weight 1), buy (1 row, weight 5)." in said
+    Path("new.csv").write_text("who,item,trip,bill,did\n2,b,u,8,buy\n")
+    assert "Event types: buy (1 row, weight 5)." in penchant("update m new.csv -o m").err
+    figures = json.loads(penchant(f"inspect log.csv {options} --format json").out)
+    assert figures["event_types"] == {"view": {"rows": 2, "weight": 1}, "buy": {"rows": 1, "weight": 5}}
+    assert [figures[name] for name in ("users", "anonymous_rows", "sessions", "order")] == [1, 1, 2, "rows"]
+
+
+def test_none_leaves_out_sessions_baskets_and_types(penchant):
+    web_log().drop("quantity").write_csv("log.csv")
+    table = penchant("prepare log.csv --session-col none --basket-col none --event-col none").table
+    assert table.columns == ["user_id", "item_id", "timestamp"]
+    assert table.height == web_log()["user_id"].count()
+
+
+def test_split_by_sessions_writes_parts_that_read_as_they_were(penchant):
+    web_log().drop("timestamp").write_csv("log.csv")
+    said = penchant("split log.csv --ordered --by last-sessions --test 0.25 --format csv -o parts").err
+    assert "Read them with --ordered." in said
+    for name, part in pc.split.last_sessions(pc.read("log.csv", ordered=True), 0.25)._asdict().items():
+        assert_same_histories(pc.read(f"parts/{name}.csv", ordered=True).histories, part.histories)

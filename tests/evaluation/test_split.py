@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import penchant as pc
 from tests.logs import lists_of, random_log, rows
+from tests.web_logs import web_log
 
 SPLITS = {
     "random": lambda data: [pc.split.random(data, 0.3)],
@@ -138,3 +139,64 @@ def test_the_training_part_knows_nothing_of_the_test_part():
 def test_an_impossible_split_says_why(mistake, message):
     with pytest.raises(pc.PenchantError, match=message):
         mistake(random_log())
+
+
+def items_of(data):
+    return "".join(data.to_frame()["item_id"])
+
+
+@pytest.mark.parametrize("name", [*SPLITS, "last_sessions"])
+@pytest.mark.parametrize("has_users", [True, False])
+def test_every_split_keeps_sessions_baskets_types_and_anonymous_rows(name, has_users):
+    data = pc.read(web_log() if has_users else web_log().with_columns(user_id=None))
+    for train, test in SPLITS[name](data) if name in SPLITS else [pc.split.last_sessions(data)]:
+        assert Counter(train.to_frame().rows() + test.to_frame().rows()) == Counter(data.to_frame().rows())
+        for part in (train, test):
+            anonymous = part.to_frame().filter(pl.col("user_id").is_null())["session_id"].n_unique()
+            assert part.histories.n_users == part.n_users + anonymous
+            assert part.log.event_types == data.log.event_types
+
+
+def test_cold_users_are_never_anonymous_where_there_are_users():
+    assert not pc.split.cold_users(web_log(), 0.5).test.log.is_anonymous.any()
+
+
+def test_leave_last_follows_the_rows_of_ordered_data():
+    log = rows([(1, "a", 1_700_000_009), (1, "b", 1_700_000_001)], "time")
+    assert [items_of(pc.split.leave_last(pc.read(log, ordered=way)).test) for way in (False, True)] == [
+        "a",
+        "b",
+    ]
+
+
+def test_leave_last_holds_out_whole_baskets_and_never_the_first():
+    entries = [(1, "a", 1), (1, "b", 2), (2, "c", 5), (1, "d", 3), (1, "e", 2), (1, "f", 3), (2, "g", 5)]
+    log = rows([*entries, (1, "h", None), (None, "i", 9), (None, "j", 9)], "order_id")
+    assert [items_of(pc.split.leave_last(log, n).test) for n in (1, 2, 3, 9)] == [
+        "h",
+        "dfh",
+        "bdefh",
+        "bdefh",
+    ]
+
+
+def at(day, hour, minute=0):
+    return datetime(2024, 1, day, hour, minute)
+
+
+@pytest.mark.parametrize(
+    ("test", "items"), [(0.25, "ef"), (0.5, "bcef"), ("1d", "ef"), ("2024-01-03", "bcef")]
+)
+def test_last_sessions_go_whole_by_their_last_event(test, items):
+    times = [at(1, 9), at(2, 23, 50), at(3, 0, 10), at(2, 23, 55), at(5, 9), at(5, 9, 20)]
+    log = rows(list(zip([1, 1, 1, 2, 2, 2], "abcdef", times, strict=True)), "time")
+    assert items_of(pc.split.last_sessions(log, test).test) == items
+
+
+def test_a_session_that_a_user_comes_back_to_is_not_cut():
+    log = rows([(1, "a", "s"), (1, "b", "t"), (2, "c", "s"), (1, "d", "s")], "session_id")
+    assert items_of(pc.split.last_sessions(pc.read(log, ordered=True), 0.3).test) == "ad"
+    with pytest.raises(pc.PenchantError, match="--ordered"):
+        pc.split.last_sessions(log)
+    with pytest.raises(pc.PenchantError, match="needs times"):
+        pc.split.last_sessions(pc.read(log, ordered=True), "7d")

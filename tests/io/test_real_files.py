@@ -55,12 +55,17 @@ def test_user_tables_read_with_no_options(real_data, log, table):
 
 def test_a_raw_shop_export(real_data):
     data = pc.read(real_data / "online-retail/online-retail.csv.gz")
-    assert (data.provenance.rows_read, data.provenance.dropped, data.n_users) == (
+    summary = data.summary()
+    assert (summary.rows, summary.account.dropped, summary.users, summary.items) == (
         541_909,
-        {"no user": 135_080},
+        {},
         4_372,
+        4_070,
     )
-    assert f"{4_070 - data.n_items} items had only rows that were dropped." in data.provenance.notes
+    assert (summary.baskets, summary.anonymous_rows, summary.anonymous_histories) == (25_900, 135_080, 3_710)
+    named = pc.read(real_data / "online-retail/online-retail.csv.gz", basket=False)
+    assert (named.provenance.dropped, named.summary().pairs) == ({"no user": 135_080}, summary.pairs)
+    assert f"{4_070 - named.n_items} items had only rows that were dropped." in named.provenance.notes
     assert data.to_frame().row(0)[:3] == (17850, "85123A", 6)
     assert data.items.filter(item_id="85123A")["Description"][0] == "WHITE HANGING HEART T-LIGHT HOLDER"
 

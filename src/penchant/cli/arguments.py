@@ -15,11 +15,13 @@ from penchant.runtime import progress
 lazy from penchant import models
 lazy from penchant.data.column_names import title_column
 lazy from penchant.data.dataset import Dataset
+lazy from penchant.data.event_types import EventTypes
 lazy from penchant.data.ids import UNKNOWN, Ids
 lazy from penchant.data.read_options import ReadOptions
 lazy from penchant.evaluation import split
 lazy from penchant.evaluation.split import Split
 lazy from penchant.io.additions import read_addition
+lazy from penchant.io.event_weights import weighed_like_fit
 lazy from penchant.io.read import read_like
 lazy from penchant.models.base import Model
 
@@ -131,15 +133,16 @@ class Reading:
         quietly: bool = False,
         earlier: ReadOptions | None = None,
         is_update: bool = False,
+        types: EventTypes | None = None,
     ) -> Dataset:
-        """Read the data and, unless `quietly`, say in short what was done. `earlier` is from a fit."""
+        """Read the data and, unless `quietly`, say what was done. `earlier` and `types` are from a fit."""
 
         given, earlier = self.given(), earlier or ReadOptions()
         if is_update:
             data = read_addition(
                 source, earlier, given | {"store": None}, may_be_empty=self.store is not None
             )
-            quietly = not len(data)
+            data, quietly = weighed_like_fit(data, types), not len(data)
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same
@@ -164,10 +167,12 @@ class Reading:
 @Parameter(name="*", group="Splitting")
 @dataclass(frozen=True, kw_only=True)
 class Splitting:
-    by: Literal["time", "random", "leave-last", "k-fold", "cold-users", "cold-items"] | None = None
+    by: (
+        Literal["time", "random", "leave-last", "last-sessions", "k-fold", "cold-users", "cold-items"] | None
+    ) = None
     """The default is time where there are times, and otherwise random."""
     test: str | None = None
-    """The share to test on, 0.2 by default. By time, also 30d or 2024-01-31; for leave-last, a count."""
+    """The share to test on: 0.2, or 0.1 of sessions. Also 30d or 2024-01-31; for leave-last, a count."""
     folds: int | None = None
     """Several splits: by time, each tests 0.1 of the rest unless --test says. For k-fold, 5 by default."""
     known: int | None = None
@@ -182,6 +187,7 @@ class Splitting:
             "time": (split.rolling if self.folds else split.by_time, {"test": "test", "folds": "k"}),
             "random": (split.random, {"test": "test", "seed": "seed"}),
             "leave-last": (split.leave_last, {"test": "n"}),
+            "last-sessions": (split.last_sessions, {"test": "test"}),
             "k-fold": (split.k_fold, {"folds": "k", "seed": "seed"}),
             "cold-users": (split.cold_users, {"test": "test", "known": "known", "seed": "seed"}),
             "cold-items": (split.cold_items, {"test": "test", "seed": "seed"}),
@@ -210,6 +216,12 @@ class Searching:
 
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "save_recipe"}
+
+
+def note_order(written: Dataset) -> None:
+    """A file keeps its rows in order, but cannot say that this is the order of the events."""
+    if written.log.ordered:
+        progress.note("The rows are in the order of the events. Read them with --ordered.")
 
 
 def parsed_assignments(option: str, entries: list[str]) -> dict[str, str]:

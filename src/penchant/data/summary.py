@@ -6,13 +6,19 @@ from typing import Any
 
 import msgspec
 
-from penchant.data.profile import Profile, Spread
+from penchant.data.profile import Profile, Spread, TypeCount
 from penchant.data.provenance import Provenance
 from penchant.errors import byte_size, counted, listed, printable
 
 _MANY_REPEATS = 0.15
+_MAX_TYPES_SHOWN = 10
 _BAR_WIDTH = 36
 _LEVELS = " ▁▂▃▄▅▆▇█"
+_ORDERS = {
+    "rows": "by row",
+    "times": "by time, then by row",
+    None: "unknown; if the rows are in the order of the events, use --ordered (ordered=True in Python)",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,22 +44,31 @@ class Summary(Profile):
                 *([f"not used: {listed(account.unused)}"] if account.unused else []),
             ],
             "Rows": [f"{self.rows:,} kept of {account.rows_read:,}", *_dropped(account)],
-            "Users": [f"{self.users:,}, {_each(self.rows_per_user)}", *_attributes(self.user_columns)],
+            "Users": [
+                f"{self.users:,}, {_each(self.rows_per_user)}" if self.users else "none",
+                *_attributes(self.user_columns),
+            ],
+            "Anonymous": self._anonymous(),
             "Items": [self._items(), *_attributes(self.item_columns)],
             "Matrix": [
                 f"{self.users:,} × {self.items:,} with {counted(self.pairs, 'pair')}: density "
                 f"{percent(self.density)}, sparsity {percent(self.sparsity)}",
                 f"{byte_size(self.sparse_bytes)} sparse, against {byte_size(self.dense_bytes)} dense",
-            ],
+            ]
+            * bool(self.users),
+            "Sessions": self._groups("session", self.sessions),
+            "Baskets": self._groups("basket", self.baskets),
+            "Types": self._types(),
             "Ratings": self._ratings(),
             "Times": self._times(),
+            "Order": [_ORDERS[self.order]],
             "Long tail": [
                 f"top {step:>3.0%} of items {_bar(share)} {share:.0%} of rows"
                 for step, share in self.long_tail.items()
             ],
             "Repeats": []
-            if self.ratings
-            else [f"{self.repeat_share:.0%} of events repeat a (user, item) pair"],
+            if self.ratings or not self.users
+            else [f"{self.repeat_share:.0%} of {self._repeating} repeat a (user, item) pair"],
             "Notes": self._notes(),
         }
         if not self.rows:
@@ -73,17 +88,67 @@ class Summary(Profile):
             return [f"Read {counted(self.items, 'item')}, and no log.", *self._notes()]
         account, kind = self.account, "rating" if self.ratings else "event"
         shape = (
-            f"{counted(self.rows, kind)} by {counted(self.users, 'user')} on "
+            f"{counted(self.rows, kind)} by {users_and_anonymous(self.users, self.anonymous_histories)} on "
             f"{counted(self.items_with_rows, 'item')}"
         )
         lines = [f"Read {shape} from {account.source}: {_roles(account)}."]
         if account.dropped:
             lines.append(f"Of {counted(account.rows_read, 'row')}, {'; '.join(_dropped(account))}.")
+        lines += self._short_meaning()
         if self.ratings:
             lines.append(
                 f"Ratings of {self.liked:g} and above count as liked: {self.liked_share:.0%} of them."
             )
         return lines + self._notes()
+
+    def _short_meaning(self) -> list[str]:
+        """The sessions, baskets, anonymous rows, order and types. A log of plain pairs needs no such line."""
+        groups = (("session", self.sessions), ("basket", self.baskets))
+        parts = [counted(count, noun) for noun, count in groups if count is not None]
+        parts += [f"{counted(self.anonymous_rows, 'row')} with no user"] * bool(self.anonymous_rows)
+        lines = [f"It has {', '.join(parts)}."] if parts else []
+        if parts or self.event_types or self.order == "rows":
+            lines = [" ".join([*lines, f"The order is {_ORDERS[self.order]}."])]
+        if self.event_types:
+            shown = [
+                f"{name or 'blank'} ({counted(each.rows, 'row')}{_weight(each)})"
+                for name, each in self.event_types.items()
+            ]
+            lines.append(f"Event types: {listed(shown, _MAX_TYPES_SHOWN)}.")
+        return lines
+
+    @property
+    def _repeating(self) -> str:
+        return "purchases" if self.has_browsing else "events"
+
+    def _anonymous(self) -> list[str]:
+        rows, histories = counted(self.anonymous_rows, "row"), _histories(self.anonymous_histories)
+        line = f"{rows} with no user, in {histories}: they teach the models, and get no lists"
+        return [line] if self.anonymous_rows else []
+
+    def _groups(self, role: str, count: int | None) -> list[str]:
+        columns = self.account.columns
+        are_users = role in columns and columns[role] == columns.get("user")
+        return [] if count is None else [f"{count:,}" + ", which stand as the users" * are_users]
+
+    def _types(self) -> list[str]:
+        if not self.event_types:
+            return []
+        shown = {name or "(blank)": each for name, each in [*self.event_types.items()][:_MAX_TYPES_SHOWN]}
+        width = max(len(name) + len(f"{each.rows:,}") for name, each in shown.items())
+        lines = [
+            f"{name:<{width - len(f'{each.rows:,}')}} {counted(each.rows, 'row')}{_weight(each)}"
+            for name, each in shown.items()
+        ]
+        if more := len(self.event_types) - len(shown):
+            lines.append(f"and {more:,} more")
+        if self.ratings:
+            return [*lines, "models learn from the ratings, whatever the type"]
+        if column := self.account.columns.get("weight"):
+            lines.append(f"an event's weight is its type's times its quantity, from the column {column}")
+        if self.account.options.event_weights is None:
+            lines.append("change the weights with --event-weights (event_weights= in Python)")
+        return lines
 
     def _items(self) -> str:
         text = f"{self.items_with_rows:,}, {_each(self.rows_per_item)}"
@@ -129,10 +194,25 @@ class Summary(Profile):
             )
         if self.repeat_share >= _MANY_REPEATS:
             notes.append(
-                f"{self.repeat_share:.0%} of events are repeats. To let lists offer an item again, "
-                'use --repeats allow (repeats="allow" in Python).'
+                f"{self.repeat_share:.0%} of {self._repeating} are repeats. To let lists offer an item "
+                'again, use --repeats allow (repeats="allow" in Python).'
             )
         return notes
+
+
+def users_and_anonymous(users: int, anonymous_histories: int) -> str:
+    if not anonymous_histories:
+        return counted(users, "user")
+    anonymous = _histories(anonymous_histories, "anonymous ")
+    return f"{counted(users, 'user')} and {anonymous}" if users else anonymous
+
+
+def _histories(count: int, adjective: str = "") -> str:
+    return f"{count:,} {adjective}{'history' if count == 1 else 'histories'}"
+
+
+def _weight(count: TypeCount) -> str:
+    return "" if count.weight is None else f", weight {count.weight:g}"
 
 
 def _roles(account: Provenance) -> str:

@@ -2,7 +2,7 @@
 
 Every row goes whole into one part. A part holds only its own users, and only its own items besides those
 of the item table, so nothing about the test set reaches a model. A seed fixes the result, whatever the
-order of the rows, except that ties go by position.
+order of the rows, except that ties go by position. Anonymous histories are split as users' are.
 """
 
 import re
@@ -18,15 +18,27 @@ from numpy.typing import NDArray
 from penchant.data import pairs
 from penchant.data.dataset import Dataset
 from penchant.data.durations import nanoseconds
+from penchant.data.events import Events
 from penchant.data.outliers import time_range
 from penchant.data.profile import as_datetime
+from penchant.data.sequences import Sequences
 from penchant.data.sparse import count_each, starts_of
 from penchant.errors import PenchantError, quoted
 from penchant.io.parse.times import parse_times
 from penchant.io.read import as_dataset
 from penchant.runtime.options import Count, Seed, checked, public
 
-__all__ = ["Split", "by_time", "cold_items", "cold_users", "k_fold", "leave_last", "random", "rolling"]
+__all__ = [
+    "Split",
+    "by_time",
+    "cold_items",
+    "cold_users",
+    "k_fold",
+    "last_sessions",
+    "leave_last",
+    "random",
+    "rolling",
+]
 
 _Share = Annotated[float, Meta(gt=0, lt=1)]
 
@@ -80,22 +92,59 @@ def rolling(data: Any, k: int = 3, test: float | str | date | timedelta = 0.1) -
 
 @public
 def leave_last(data: Any, n: int = 1) -> Split:
-    """Each user's last `n` rows for testing: by time, then by position. One row always stays to train."""
+    """Each user's last `n` rows for testing, where a basket counts as one. The first always stays to train.
+
+    The order is by time and then by position, or by position alone if the data is `ordered`.
+    """
     data, n = as_dataset(data), checked("n", n, Count)
-    log = data.log
-    place, size = _places_in_history(log.users, _ranks(log.times, len(log)), data.n_users)
-    return cut(data, place >= np.maximum(size - min(n, len(log)), 1), f"each user's last {n} for testing")
+    log, how = data.log, f"each user's last {n} for testing"
+    if log.baskets is None:
+        place, size = _places_in_history(log, _ranks(log))
+        return cut(data, place >= np.maximum(size - min(n, len(log)), 1), how)
+    sequences = Sequences.of(data.ordered_histories)
+    back = sequences.steps_back()
+    of_first = back[np.repeat(sequences.row_start[:-1], sequences.histories.events.row_counts)]
+    held = back < np.minimum(of_first, min(n, len(log)))
+    return cut(data, _marked_rows(sequences, held, len(log)), f"{how}, with a basket as one")
+
+
+@public
+def last_sessions(data: Any, test: float | str | date | timedelta = 0.1) -> Split:
+    """The latest sessions, whole, for testing: a share of them, a last stretch such as "7d", or from a date.
+
+    A session counts by its last event, so no training event is later than the start of the test period. A
+    share of `ordered` data goes by position. With no session ids, a gap of 30 minutes starts a session.
+    """
+    data = as_dataset(data)
+    if not data.has_order:
+        raise PenchantError(
+            "A split by sessions needs the order of the events. Name the time column with --time-col, or "
+            "give --ordered if the rows are in order (time= and ordered= in Python)."
+        )
+    by_position = data.log.ordered and not (_is_length(test) or _is_date(test))
+    sequences = Sequences.of(data.ordered_histories)
+    rows, sessions = _log_rows(sequences), _session_numbers(sequences)
+    ends = np.full(int(sessions.max(initial=-1)) + 1, np.iinfo(np.int64).min)
+    np.maximum.at(ends, sessions, rows.astype(np.int64) if by_position else times_of(data)[rows])
+    start = _start_of_test(ends, test)
+    is_held = ends >= start
+    how = f"by session, testing the last {np.count_nonzero(is_held):,} of {len(ends):,}"
+    how += "" if by_position else f", from {as_datetime(start):%Y-%m-%d %H:%M}"
+    return cut(data, _marked_rows(sequences, is_held[sessions], len(data)), how)
 
 
 @public
 def cold_users(data: Any, test: float = 0.2, *, known: int = 0, seed: int = 0) -> Split:
-    """A random share of the users for testing, apart from each one's first `known` rows."""
+    """A random share of the users for testing, apart from each one's first `known` rows.
+
+    Anonymous histories stay in the training set, unless the data has no users.
+    """
     data, test, known = as_dataset(data), checked("test", test, _Share), checked("known", known, Seed)
     log = data.log
-    held = rows_of_some(log.users, data.n_users, test, seed)
+    held = rows_of_some(log.users, log.n_histories, test, seed, among_first=data.n_users or None)
     if known:
-        order = _shuffled_pairs(data, seed, True)[0] if log.times is None else _ranks(log.times, len(log))
-        held &= _places_in_history(log.users, order, data.n_users)[0] >= known
+        order = _ranks(log) if data.has_order else _shuffled_pairs(data, seed, True)[0]
+        held &= _places_in_history(log, order)[0] >= known
     return cut(
         data, held, f"{test:.0%} of users for testing" + f", with {known} of their rows known" * bool(known)
     )
@@ -158,27 +207,52 @@ def _shuffled_pairs(data: Dataset, seed: int, by_pair: bool) -> tuple[NDArray[np
     return places, len(shuffle)
 
 
-def rows_of_some(indices: NDArray[np.int32], size: int, share: float, seed: int) -> NDArray[np.bool_]:
+def rows_of_some(
+    indices: NDArray[np.int32], size: int, share: float, seed: int, among_first: int | None = None
+) -> NDArray[np.bool_]:
     """Which rows belong to a random share of the users, or items, that have any."""
-    present = np.flatnonzero(count_each(indices, size))
+    present = np.flatnonzero(count_each(indices, size)[:among_first])
     chosen = np.zeros(size, bool)
     chosen[_generator(seed).permutation(present)[: _how_many(share, len(present))]] = True
     return chosen[indices]
 
 
-def _ranks(times: NDArray[np.int64] | None, count: int) -> NDArray[np.int32]:
-    """Each row's place in order of time, then of position."""
-    ranks = np.arange(count, dtype=np.int32)
-    if times is not None:
-        ranks[np.argsort(times, kind="stable")] = ranks.copy()
+def _log_rows(sequences: Sequences) -> NDArray[np.int32]:
+    """For each event of a data set's `ordered_histories`, its row in the log."""
+    assert sequences.histories.order is not None
+    return sequences.histories.order[sequences.entries] - np.int32(1)
+
+
+def _marked_rows(sequences: Sequences, events: NDArray[np.bool_], n_rows: int) -> NDArray[np.bool_]:
+    marked = np.zeros(n_rows, bool)
+    marked[_log_rows(sequences)[events]] = True
+    return marked
+
+
+def _session_numbers(sequences: Sequences) -> NDArray[np.integer]:
+    """Each event's session, from 0. One that a user left and came back to, by its id, has one number."""
+    starts, histories = sequences.starts_session(), sequences.histories
+    runs = np.cumsum(starts) - 1
+    if histories.sessions is None:
+        return runs
+    keys, users = histories.sessions[sequences.entries[starts]], histories.events.entry_rows()[starts]
+    order = np.lexsort((keys, users))
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(pairs.run_starts(users[order], keys[order]) | (keys[order] == 0)) - 1
+    return numbers[runs]
+
+
+def _ranks(log: Events) -> NDArray[np.int32]:
+    """Each row's place in the order of the events."""
+    ranks = np.arange(len(log), dtype=np.int32)
+    if log.times is not None and not log.ordered:
+        ranks[np.argsort(log.times, kind="stable")] = ranks.copy()
     return ranks
 
 
-def _places_in_history(
-    users: NDArray[np.int32], ranks: NDArray[np.int32], n_users: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For each row, its place among its user's rows by rank, and how many rows that user has."""
-    counts = count_each(users, n_users)
+def _places_in_history(log: Events, ranks: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each row, its place among its history's rows by rank, and how many rows that history has."""
+    users, counts = log.users, count_each(log.users, log.n_histories)
     places = np.empty(len(users), np.int64)
     places[pairs.pair_order(users, ranks)] = np.arange(len(users))
     return places - starts_of(counts)[users], counts[users]

@@ -42,7 +42,10 @@ def read_addition(
 def require_read_alike(data: Dataset, earlier: ReadOptions) -> None:
     """Refuse rows that were read without an option that gave the model's rows their meaning."""
     used = data.provenance.options
-    lacking = [name for name in differences(earlier, used) if getattr(used, name) is None]
+    # New rows follow the model's in their own order, however they were read.
+    lacking = [
+        name for name in differences(earlier.without(["ordered"]), used) if getattr(used, name) is None
+    ]
     if earlier.time is False and "time" in lacking:  # such a model ignores times
         lacking.remove("time")
     if lacking and len(data):

@@ -97,7 +97,7 @@ class TypeColumn:
 
 
 def has_written_weights(table: Table, roles: Mapping[str, str]) -> bool:
-    return roles.get("event") == "event_type" and TYPE_WEIGHT in table.columns and "weight" in table.columns
+    return roles.get("event") == "event_type" and TYPE_WEIGHT in table.columns
 
 
 def default_types(names: Iterable[str]) -> EventTypes:

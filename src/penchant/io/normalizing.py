@@ -34,11 +34,13 @@ class Normalizer:
 
     @classmethod
     def fit(cls, data: Dataset, kind: Normalization) -> Normalizer:
-        """Learn each user's mean, with the overall mean for other users; or the ends of the scale."""
+        """Learn each user's mean, with the overall mean for everyone else; or the ends of the scale."""
         ratings = _ratings(data)
         if checked("normalize", kind, Normalization) == "minmax":
             return cls(kind, float(ratings.min()), float(np.ptp(ratings)) or 1.0, [], [])
-        counts, sums = (np.bincount(data.log.users, weights, data.n_users) for weights in (None, ratings))
+        counts, sums = (
+            np.bincount(data.log.users, weights, data.n_users)[: data.n_users] for weights in (None, ratings)
+        )
         means = sums[counts > 0] / counts[counts > 0]
         return cls(
             kind,
@@ -50,7 +52,7 @@ class Normalizer:
 
     def apply(self, data: Dataset) -> Dataset:
         """The data set with normalised ratings. Under "mean", a like is a rating at or above the mean."""
-        normalised = (_ratings(data) - self._shifts(data.user_ids)[data.log.users]) / self.spread
+        normalised = (_ratings(data) - self._row_shifts(data)) / self.spread
         liked = (
             0.0
             if self.kind == "mean"
@@ -73,7 +75,7 @@ class Normalizer:
             return rated.with_columns(
                 pl.Series(name, self._restored(rated[name].to_numpy(), shifts)) for name in names
             )
-        ratings = self._restored(_ratings(rated), self._shifts(rated.user_ids)[rated.log.users])
+        ratings = self._restored(_ratings(rated), self._row_shifts(rated))
         liked = None if self.kind == "mean" or rated.liked is None else rated.liked * self.spread + self.shift
         return replace(rated, log=replace(rated.log, ratings=ratings), liked=liked, normalizer=None)
 
@@ -82,6 +84,10 @@ class Normalizer:
         restored = values.astype(np.float64) * self.spread + shifts
         digits = 6 - int(np.ceil(np.log10(max(np.nanmax(np.abs(restored), initial=0), 1e-30))))
         return np.asarray(restored.round(digits), np.float32)
+
+    def _row_shifts(self, data: Dataset) -> NDArray[np.float64]:
+        """An anonymous history has no id to save a shift under, so it takes the overall one."""
+        return np.append(self._shifts(data.user_ids), self.shift).take(data.log.users, mode="clip")
 
     def _shifts(self, users: pl.Series) -> NDArray[np.float64]:
         rows = Ids(pl.Series(self.user_ids)).index(users) if self.user_ids else np.full(len(users), -1)

@@ -28,7 +28,7 @@ def prepare(
     """A data set without its rare users and items, and with its ratings normalised.
 
     Args:
-        min_user: Drop users with fewer distinct items than this.
+        min_user: Drop users with fewer distinct items than this. An anonymous history counts as a user.
         min_item: Drop items with fewer distinct users than this, from the catalogue too.
         one_pass: Drop users, then items, once. The default repeats until both minimums hold.
         normalize: "mean" takes each user's mean off, and "minmax" maps the scale to 0 to 1. The result's
@@ -51,11 +51,11 @@ def _without_rare(data: Dataset, min_user: int, min_item: int, one_pass: bool) -
     log = data.log
     distinct = pairs.latest_of_pairs(log.users, log.items, None) if log.ratings is None else slice(None)
     users, items = log.users[distinct], log.items[distinct]
-    good_users: NDArray[np.bool_] = np.ones(data.n_users, bool)
+    good_users: NDArray[np.bool_] = np.ones(log.n_histories, bool)
     good_items: NDArray[np.bool_] = np.ones(data.n_items, bool)
     while True:
         before = len(users)
-        good_users &= count_each(users, data.n_users) >= min_user if min_user > 1 else True
+        good_users &= count_each(users, log.n_histories) >= min_user if min_user > 1 else True
         users, items = users[keep := good_users[users]], items[keep]
         good_items &= count_each(items, data.n_items) >= min_item if min_item > 1 else True
         users, items = users[keep := good_items[items]], items[keep]

@@ -141,6 +141,7 @@ def _is_in_unit(cells: pl.Series, unit: str, fit: Detected) -> bool:
 def differences(earlier: ReadOptions, used: ReadOptions) -> list[str]:
     """The options under which a log that is already read would have given other rows."""
     names = [name for name in ("prefer", "event_weights") if getattr(earlier, name) != getattr(used, name)]
+    names += ["ordered"] * (bool(earlier.ordered) and not used.ordered)
     fit, found = earlier.detected.get("log"), used.detected.get("log")
     if fit and found and set(found.columns) == set(fit.columns):
         names += [

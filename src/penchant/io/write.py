@@ -47,7 +47,8 @@ def write(table: Any, path: PathLike) -> int:
     """Write a frame, a data set, or batches such as `recommend_batches` gives, and return the number of rows.
 
     The name's ending sets the format: .csv, .tsv, .json, .jsonl (each may add .gz) or .parquet. An
-    old file stays whole until the new one is complete.
+    old file stays whole until the new one is complete. A data set's rows keep their order, so read an
+    `ordered` one again with `ordered=True`.
     """
     require_polars_threads()
     kind = format_of(path)

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Literal
 
-from penchant.cli.arguments import Data, Reading
+from penchant.cli.arguments import Data, Reading, note_order
 from penchant.cli.output import Output
 from penchant.errors import PenchantError, counted
 from penchant.runtime import progress
@@ -48,5 +48,6 @@ def prepare(
     if undo and saved:
         prepared = saved.invert(prepared)
     output.write(prepared.to_frame(attributes=True).iter_slices(500_000))
+    note_order(prepared)
     if normalize and normalizer and prepared.normalizer:
         prepared.normalizer.save(normalizer)

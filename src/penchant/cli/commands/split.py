@@ -3,10 +3,11 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from penchant.cli.arguments import Data, Reading, Splitting
+from penchant.cli.arguments import Data, Reading, Splitting, note_order
 from penchant.errors import PenchantError, counted
 from penchant.runtime import progress
 lazy import penchant as pc
+lazy from penchant.data.summary import users_and_anonymous
 
 
 def split(
@@ -39,7 +40,9 @@ def split(
         reading.protect([data], path)
     for path, part in files.items():
         pc.write(part, path)
-        progress.note(f"Wrote {counted(len(part), 'row')} by {counted(part.n_users, 'user')} to {path}.")
+        whose = users_and_anonymous(part.n_users, part.log.n_histories - part.n_users)
+        progress.note(f"Wrote {counted(len(part), 'row')} by {whose} to {path}.")
+    note_order(splits[0].train)
     for train, test in splits:
         new_users = int((train.log.user_ids.index(test.user_ids) < 0).sum())
         new_items = len(set(test.used_item_ids().cast(str)) - set(train.used_item_ids().cast(str)))

@@ -28,7 +28,8 @@ def update(
     reading.protect([data], writable_path(output))
     artifact = model_file.load(model)
     before = pc.Recommender(artifact)
-    events = reading.read(data, earlier=artifact.read_options, is_update=True)
+    types = artifact.ranker.histories.event_types
+    events = reading.read(data, earlier=artifact.read_options, is_update=True, types=types)
     after = before.update(events, store=reading.store)
     after.save(output)
     users, items = after.users.height - before.users.height, after.items.height - before.items.height
