@@ -46,7 +46,8 @@ Cutoffs = Annotated[
 History = Annotated[
     MaybeSeveral,
     Parameter(
-        help="A visitor's items, each as ID or ID=VALUE with a rating or weight. With --user, adds to theirs."
+        help="A visitor's items, oldest first, each as ID or ID=VALUE with a rating or weight. Values have "
+        "no order. With --user, adds to theirs."
     ),
 ]
 Repeats = Annotated[

@@ -84,6 +84,13 @@ class ReadOptions:
         cleared: dict[str, Any] = {name: None for name in OPTION_NAMES if name in names}
         return replace(self, **cleared)
 
+    def user_role(self) -> Literal["user", "session", "basket"]:
+        """What the log's users are. With no user column, its sessions or baskets stand for them."""
+        roles = self.detected.get("log", Detected()).roles
+        if "user" in roles and roles["user"] == roles.get("session"):
+            return "session"
+        return "basket" if "user" in roles and roles["user"] == roles.get("basket") else "user"
+
     def feature_kinds(self) -> dict[str, dict[str, str]]:
         return {"item": self.item_features or {}, "user": self.user_features or {}}
 

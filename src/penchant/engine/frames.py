@@ -11,8 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from penchant.data.events import TYPE_WEIGHT, as_datetimes
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids, gathered
+from penchant.data.pairs import run_starts
+from penchant.data.sequences import Sequences
 from penchant.errors import in_field, no_such
 from penchant.ranking.lists import Lists
 from penchant.ranking.query_builder import nulls
@@ -99,19 +102,41 @@ def with_unknown(ranked: pl.DataFrame, query_id: pl.Series, unknown: pl.Series) 
 def history_frame(
     histories: Histories, query_ids: pl.Series, item_ids: Ids, attributes: Sequence[pl.Series]
 ) -> pl.DataFrame:
-    events = histories.events
+    """In order of the events, unless the histories have only times, or nothing, to tell it."""
+    events, has_order = histories.events, histories.order is not None or histories.types is not None
+    entries = Sequences.of(histories).entries if has_order else slice(None)
+    rows, items = events.entry_rows(), events.columns[entries]
     columns = [
-        gathered(query_ids, events.entry_rows()),
-        item_ids.take(events.columns, "item_id"),
-        pl.Series("rating" if histories.scale else "weight", events.values),
+        gathered(query_ids, rows),
+        item_ids.take(items, "item_id"),
+        pl.Series("rating" if histories.scale else "weight", events.values[entries]),
     ]
     if histories.times is not None:
-        columns.append(pl.Series("timestamp", histories.times).cast(pl.Datetime("ns")))
+        columns.append(as_datetimes(histories.times[entries]))
+    for name, keys in (("session", histories.sessions), ("basket", histories.baskets)):
+        if keys is not None:
+            columns.append(_numbered(name, rows, keys[entries]))
+    if histories.types is not None and (types := histories.event_types) is not None:
+        names = pl.Series("event_type", [*types.names, None], pl.String)
+        columns.append(gathered(names, types.indices(histories.types[entries]) % len(names)))
+        if not histories.scale:
+            columns.append(pl.Series(TYPE_WEIGHT, types.weights_of(histories.types[entries])))
     taken = {column.name for column in columns}
     for attribute in attributes:
         name = f"item_{attribute.name}" if attribute.name in taken else attribute.name
-        columns.append(gathered(attribute, events.columns).alias(name))
+        columns.append(gathered(attribute, items).alias(name))
     return pl.DataFrame(columns)
+
+
+def _numbered(name: str, rows: NDArray[np.int32], keys: NDArray[np.int64]) -> pl.Series:
+    """Each row's groups from 1, as they first appear. A model keeps only hashes of their ids."""
+    named, numbers = np.flatnonzero(keys), np.full(len(keys), np.nan)
+    named = named[np.lexsort((keys[named], rows[named]))]
+    is_first = run_starts(rows[named], keys[named])
+    firsts = np.sort(named[is_first])
+    own_firsts = named[is_first][np.cumsum(is_first) - 1]
+    numbers[named] = firsts.searchsorted(own_firsts) - rows[firsts].searchsorted(rows[named]) + 1
+    return pl.Series(name, numbers, nan_to_null=True).cast(pl.Int32)
 
 
 def vector_frame(vectors: Vectors, ids: Ids, name: str) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from penchant.data.ids import UNKNOWN, picked
 from penchant.data.sparse import count_each
 from penchant.engine.core import Engine
 from penchant.errors import PenchantError, in_field
-from penchant.io.events.weighing import weighed
+from penchant.io.events.weighing import weighed_after_fit
 from penchant.io.history_tables import read_histories
 from penchant.models.base import Queries
 from penchant.ranking.filters import find_and_report
@@ -35,24 +35,30 @@ class HistoryTable(NamedTuple):
 
     @classmethod
     def of(cls, engine: Engine, source: Any) -> HistoryTable:
-        builder = engine.query_builder
+        builder, earlier = engine.query_builder, engine.artifact.read_options
         with in_field("histories"):
-            log = read_histories(source, engine.artifact.read_options).log
-            log, event_types = _with_values(log, builder.stored)
+            data = read_histories(source, earlier)
+            log, event_types = _with_values(data.log, builder.stored)
         owners, firsts = np.unique(log.users, return_index=True)
         owners, firsts = owners[order := firsts.argsort()], firsts[order]
         query_of = np.zeros(log.n_histories, np.int32)
         query_of[owners] = np.arange(len(owners))
         named = np.where(owners < len(log.user_ids), owners, UNKNOWN)
-        user_column = picked(engine.user_ids.column(log.user_ids.values, "user_id")[1], named)
-        users = np.append(engine.user_ids.index(log.user_ids.values), np.int32(UNKNOWN))[named]
+        users, ids = engine.user_ids.column(log.user_ids.values, "user_id")
+        user_column, users = picked(ids, named), np.append(users, np.int32(UNKNOWN))[named]
+        is_visitor = named == UNKNOWN
+        if data.provenance.options.user_role() not in ("user", earlier.user_role()):
+            users[:], is_visitor[:] = UNKNOWN, True  # session 17 is not user 17
+        continued = users.copy()
+        if log.sessions is not None:
+            continued[is_visitor] = builder.session_rows(log.sessions[firsts[is_visitor]])
 
         used = np.flatnonzero(count_each(log.items, len(log.item_ids)))
         items = np.full(len(log.item_ids), UNKNOWN, np.int32)
         items[used] = find_and_report(engine.item_ids, log.item_ids.values[used], "histories")
         rows = EventRows(query_of[log.users], items[log.items], weights=log.values, **log.optional_columns())
         rows = _in_order(rows.take(rows.items != UNKNOWN), log.ordered)
-        queries = following(builder.stored, users, rows, event_types)
+        queries = following(builder.stored, continued, rows, event_types)
         if builder.described is not None:
             queries = replace(queries, features=builder.described.take(users))
         unchanged = np.where(count_each(rows.users, len(users)) == 0, users, np.int32(UNKNOWN))
@@ -71,15 +77,15 @@ def _with_values(log: Events, stored: Histories) -> tuple[Events, EventTypes | N
             "call that column weight; or leave it out."
         )
     quantities = np.full(len(log), np.nan, np.float32) if log.weights is None else log.weights
-    names, codes = tuple[str, ...](), np.full(len(log), -1)
+    keys, names = np.zeros(len(log), np.int32), tuple[str, ...]()
     if log.types is not None and (own := log.event_types) is not None:
         if own == stored.event_types:
             return log, own
         # A small table lacks some types, and so was read with other weights than the model's log.
-        names, codes = own.names, own.indices(log.types)
-        quantities = quantities / np.array([weight or 1 for weight in (*own.weights, 1)], np.float32)[codes]
-    weights, types, event_types = weighed(quantities, names, codes, stored.event_types, stored.typical_weight)
-    return replace(log, ratings=None, weights=weights, types=types), event_types
+        keys, names, as_read = log.types, own.names, own.weights_of(log.types)
+        quantities = np.divide(quantities, as_read, np.full_like(as_read, np.nan), where=as_read != 0)
+    weighed = weighed_after_fit(quantities, keys, names, stored.event_types, stored.typical_weight)
+    return replace(log, ratings=None, weights=weighed.weights, types=weighed.types), weighed.event_types
 
 
 def _in_order(rows: EventRows, ordered: bool) -> EventRows:

@@ -257,7 +257,11 @@ class Recommender:
 
     @public
     def history(self, users: IdList, *, columns: Columns = ()) -> pl.DataFrame:
-        """The stored events of some users: `user_id, item_id`, a `rating` or `weight`, any `timestamp`."""
+        """The stored events of some users: `user_id, item_id`, a `rating` or `weight`, any `timestamp`.
+
+        Where the model has them, `session` and `basket` number each user's from 1, and `event_type` and
+        `type_weight` follow. With any of those, or in a model that keeps the order, events are oldest first.
+        """
         rows, user_column = self._user_ids.column(users, "user_id")
         attributes = frames.attribute_columns(self._artifact.items, columns)
         return frames.history_frame(

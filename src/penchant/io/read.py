@@ -128,15 +128,7 @@ def read_like(source: Any, earlier: ReadOptions, arguments: Mapping[str, Any]) -
     if is_sparse_matrix(source) and options.rating:
         given = replace(given, rating=3)
     names = named_columns(options)
-    hints = Hints(
-        given.encoding,
-        given.header,
-        names,
-        given.decimal,
-        earlier=earlier.detected.get("log"),
-        earlier_encoding=earlier.encoding,
-        earlier_header=earlier.header,
-    )
+    hints = log_hints(earlier, given)
     if isinstance(source, str) and source.lower().startswith(_MOVIELENS):
         source = movielens_zip(source[len(_MOVIELENS) :])
 
@@ -192,6 +184,18 @@ def movielens(name: str = "100k") -> Dataset:
 
 def as_dataset(data: Any) -> Dataset:
     return data if isinstance(data, Dataset) else read(data)
+
+
+def log_hints(earlier: ReadOptions, given: ReadOptions) -> Hints:
+    return Hints(
+        given.encoding,
+        given.header,
+        named_columns(replace(earlier, **given.given())),
+        given.decimal,
+        earlier=earlier.detected.get("log"),
+        earlier_encoding=earlier.encoding,
+        earlier_header=earlier.header,
+    )
 
 
 def named_columns(options: ReadOptions) -> list[str]:

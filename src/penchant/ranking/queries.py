@@ -22,9 +22,11 @@ from penchant.ranking.filters import find_and_report
 
 @dataclass(frozen=True, eq=False)
 class Recent:
-    """A user's events that a server holds beyond the model. A value of NaN was not given."""
+    """A user's events that a server holds beyond the model, oldest first. A rating of NaN was not given."""
 
     events: EventRows
+    event_types: EventTypes | None
+    """The model's, with any new ones."""
     hides_stored: bool
     then: History | None
     """What the request itself adds."""
@@ -50,7 +52,9 @@ def with_history(stored: Histories, user: int, history: History, item_ids: Ids) 
         return Queries(stored, rows, stored=True)
     basket = np.ones(len(items), np.int64) if isinstance(given, Mapping) else None  # ratings have no order
     fresh = EventRows(np.zeros_like(items), items, weights=values, baskets=basket)
-    return following(stored, rows, fresh, recent=recent)
+    if recent is None:
+        return following(stored, rows, fresh)
+    return following(stored, rows, fresh, recent.event_types, recent.events)
 
 
 def following(
@@ -58,7 +62,7 @@ def following(
     users: NDArray[np.int32],
     fresh: EventRows,
     event_types: EventTypes | None = None,
-    recent: Recent | None = None,
+    recent: EventRows | None = None,
 ) -> Queries:
     """Query q has the stored events of `users[q]`, if known, and then those of `fresh` whose user is q.
 
@@ -66,7 +70,7 @@ def following(
     """
     past = stored.take(users).rows()
     if recent is not None:
-        past = _with_recent(past, recent.events, stored)
+        past = _with_recent(past, recent, stored)
     times = None
     if past.times is not None:
         latest = np.full(len(users), stored.present if fresh.times is None else np.iinfo(np.int64).min)

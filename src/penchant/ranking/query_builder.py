@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant.data.attributes.features import Features
 from penchant.data.histories import Histories
@@ -28,6 +29,23 @@ class QueryBuilder:
     item_ids: Ids
     described: Features | None
     """The known users' attributes, if the model reads them."""
+
+    def session_rows(self, keys: NDArray[np.int64]) -> NDArray[np.int32]:
+        """The anonymous history of each of these sessions, or UNKNOWN."""
+        held, is_session = self._anonymous
+        if not len(held):
+            return np.full(len(keys), UNKNOWN, np.int32)
+        places = held.searchsorted(keys).clip(max=len(held) - 1)
+        is_held = (held[places] == keys) & is_session[places]
+        return np.where(is_held, places + len(self.user_ids), UNKNOWN).astype(np.int32)
+
+    @cached_property
+    def _anonymous(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """The sorted keys of the anonymous histories, and which of them are sessions."""
+        if (sessions := self.stored.sessions) is None:
+            return np.zeros(0, np.int64), np.zeros(0, bool)
+        firsts = self.stored.events.row_start[len(self.user_ids) : -1]
+        return self.stored.history_keys(firsts), sessions[firsts] != 0
 
     def queries(
         self, users: IdList | None, history: History | None, features: Mapping[str, Any] | None

@@ -54,7 +54,7 @@ def from_query[R: Request](
                 if part
             ]
     # Loose conversion would read the id "null" as nobody.
-    ids = {name: values[name] for name in ("user", "item") if name in values}
+    ids = {name: values[name] for name in ("user", "session", "item") if name in values}
     request = _checked(lambda: msgspec.convert(values, kind, strict=False), kind)
     for name, value in ids.items():
         setattr(request, name, value)

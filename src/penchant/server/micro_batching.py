@@ -32,13 +32,12 @@ class MicroBatcher:
 
     async def recommend(self, state: ServingState, request: Recommend) -> dict[str, Any]:
         """What `reads.recommend` gives."""
-        user, engine = request.user, state.engine
-        history = state.history_of(user, request.history)
+        (user, history), engine = state.query_of(request.user, request.session, request.history), state.engine
         if request.explore or request.features is not None or history is not None:
-            return reads.recommend(state, request, history)
+            return reads.recommend(state, user, request, history)
         if not self._open:
             asyncio.get_running_loop().call_soon(self._open.clear)
-        key = engine, msgspec.json.encode(msgspec.structs.replace(request, user=None))
+        key = engine, msgspec.json.encode(msgspec.structs.replace(request, user=None, session=None))
         if (group := self._open.get(key)) is None or len(group.users) == _MAX_USERS:
             group = self._open[key] = _Group()
         place = len(group.users)
@@ -48,4 +47,4 @@ class MicroBatcher:
             group.answers = []
             with contextlib.suppress(Exception):  # each then asks alone, and so meets only its own error
                 group.answers = reads.lists_for(engine, group.users, request, None)
-        return group.answers[place] if group.answers else reads.recommend(state, request, None)
+        return group.answers[place] if group.answers else reads.recommend(state, user, request, None)

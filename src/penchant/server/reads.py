@@ -83,19 +83,19 @@ def lists_for(
     return [_answer(engine, rows[start:stop], warnings) for start, stop in itertools.pairwise(ends)]
 
 
-def recommend(state: ServingState, request: schemas.Recommend, history: History | None) -> dict[str, Any]:
-    """`history` is from `ServingState.history_of`."""
+def recommend(
+    state: ServingState, user: IdList | None, request: schemas.Recommend, history: History | None
+) -> dict[str, Any]:
+    """`user` and `history` are from `ServingState.query_of`."""
     engine = state.exploring() if request.explore else state.engine
-    return lists_for(engine, request.user, request, history)[0]
+    return lists_for(engine, user, request, history)[0]
 
 
 def rank(state: ServingState, request: schemas.Rank) -> dict[str, Any]:
-    history = state.history_of(request.user, request.history)
+    user, history = state.query_of(request.user, request.session, request.history)
     return _list_answer(
         state,
-        lambda: recommending.rank(
-            state.engine, request.user, request.items, history, request.task, request.columns
-        ),
+        lambda: recommending.rank(state.engine, user, request.items, history, request.task, request.columns),
     )
 
 
@@ -122,11 +122,11 @@ def _titles(state: ServingState) -> list[pl.Series]:
 
 def history(state: ServingState, request: schemas.OneUser) -> dict[str, Any]:
     engine = state.engine
-    user_column, queries = engine.query_builder.queries(
-        request.user, state.history_of(request.user, None), None
-    )
-    frame = frames.history_frame(queries.own_histories(), user_column(), engine.item_ids, _titles(state))
-    frame = frame.sort("timestamp", descending=True) if "timestamp" in frame else frame
+    user_column, queries = engine.query_builder.queries(*state.query_of(request.user, None, None), None)
+    histories = queries.own_histories()
+    frame = frames.history_frame(histories, user_column(), engine.item_ids, _titles(state))
+    frame = frame if histories.order is None else frame.reverse()
+    frame = frame.sort("timestamp", descending=True, maintain_order=True) if "timestamp" in frame else frame
     return {"count": frame.height, "events": _rows(frame.head(_SHOWN_EVENTS), 1)}
 
 
@@ -148,7 +148,7 @@ def search(state: ServingState, request: schemas.Search) -> dict[str, Any]:
 
 def model(state: ServingState, _: schemas.Nothing) -> dict[str, Any]:
     recommender, users = state.recommender, state.engine.user_ids.values
-    active = np.flatnonzero(recommender.histories.events.row_counts)
+    active = np.flatnonzero(recommender.histories.events.row_counts[: len(users)])
     some = users[active[:: len(active) // _SAMPLE_USERS + 1]].to_list()
     board, items = recommender.leaderboard, recommender.items
     return {

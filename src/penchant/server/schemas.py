@@ -1,6 +1,6 @@
 """Requests and answers. The checks, the limits and the OpenAPI document all derive from these."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -23,10 +23,14 @@ MAX_BYTES = 4_000_000
 MAX_IN_BATCH = 10_000
 
 User = Annotated[Id | None, Meta(description="A user's id. Anyone unknown gets the fallback's answer.")]
+Session = Annotated[
+    Id | None, Meta(description="A session's id. The list follows its events that have no user.")
+]
 
 
 class Recommend(RecommendRequest, kw_only=True):
     user: User = None
+    session: Session = None
 
 
 class Similar(SimilarRequest, kw_only=True):
@@ -36,6 +40,7 @@ class Similar(SimilarRequest, kw_only=True):
 class Rank(Request, kw_only=True):
     items: Annotated[list[Id], Meta(max_length=MAX_IN_BATCH, description="The candidates.")]
     user: User = None
+    session: Session = None
     history: Basket = None
     task: TaskOption = None
     columns: Columns = []  # noqa: RUF012 (msgspec copies it)
@@ -55,17 +60,29 @@ class Predict(Request):
 
 class Event(Request, kw_only=True):
     item_id: Id
-    user_id: Annotated[Id | None, Meta(description="Only an impression or a click may have none.")] = None
+    user_id: Annotated[
+        Id | None, Meta(description="A visitor's event has none, but a session or a basket.")
+    ] = None
+    session_id: Annotated[Id | None, Meta(description="The visit that the event belongs to.")] = None
+    basket_id: Annotated[Id | None, Meta(description="Items of one basket have no order among them.")] = None
     rating: Annotated[Number | None, Meta(description="For a model of ratings.")] = None
-    weight: Annotated[Number | None, Meta(description="For implicit feedback. Below 0 is a return.")] = None
+    weight: Annotated[
+        Number | None,
+        Meta(description="For implicit feedback: with a type, the quantity. Below 0 is a return."),
+    ] = None
     timestamp: Annotated[
         Name | Annotated[float, Meta(gt=0, le=1e19)] | None,
         Meta(description="ISO 8601, or seconds or milliseconds since 1970. The default is now."),
     ] = None
     event_id: Annotated[Id | None, Meta(description="An event whose id was sent before is ignored.")] = None
     type: Annotated[
-        Literal["event", "click", "impression"],
-        Meta(description="An event joins the history, an impression teaches exploration, a click does both."),
+        str,
+        Meta(
+            max_length=100,
+            pattern=r"^[^\x00-\x1f]*$",
+            description="Such as view, cart, purchase or return, weighed as in the fit. An impression only "
+            "teaches exploration, and a click does that too.",
+        ),
     ] = "event"
 
 

@@ -1,9 +1,7 @@
 """One model file, with all that the store has gathered beyond it."""
 
-import functools
 import logging
-import struct
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,23 +15,25 @@ from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.checkpoints import user_key
 from penchant.data.dataset import Dataset
 from penchant.data.event_columns import EventRows
+from penchant.data.event_types import EventTypes
 from penchant.data.events import Events
+from penchant.data.groups import group_key
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.scale import Scale
 from penchant.engine.artifact import ModelArtifact
 from penchant.engine.core import Engine
 from penchant.engine.recommender import Recommender
-from penchant.engine.request import MAX_HISTORY
 from penchant.engine.updating import extended
 from penchant.errors import collected_warnings
 from penchant.io.events.item_changes import item_changes
 from penchant.io.events.store import UNRATED_EVENTS, Entry, EventStore
+from penchant.io.events.weighing import UNTYPED, stands_for_a_like, weighed_after_fit
 from penchant.ranking.queries import History, Recent
+from penchant.server.recent_events import RecentEvents
 
 log = logging.getLogger("penchant")
 
-_EVENT = struct.Struct("=ifq")
-_EVENTS = np.dtype([("code", "i4"), ("value", "f4"), ("time", "i8")])
+_NO_EVENTS = EventRows(np.zeros(0, np.int32), np.zeros(0, np.int32))
 
 
 class ServingState:
@@ -41,15 +41,13 @@ class ServingState:
 
     def __init__(self, artifact: ModelArtifact, version: str, store: EventStore) -> None:
         self.version, self.head, self._held = version, store.head(), artifact.store_position
-        self._codes: dict[str, int] = {}
-        self._indices: list[int] = []
-        """For each item id that an event has named, its index in the catalogue."""
-        self._events: defaultdict[bytes, bytearray] = defaultdict(bytearray)
+        engine = Engine(artifact)
+        self._recent, self.user_role = RecentEvents(engine.item_ids), artifact.read_options.user_role()
         self._forgotten: set[bytes] = set()
-        """Like the events, by `user_key`."""
+        """By `user_key`."""
         self._ratings: set[float] = set()
         self._exposures = {"impression": Counter[str](), "click": Counter[str]()}
-        self.use(Engine(artifact))
+        self.use(engine)
         if self._held and self._held.has_diverged_from(store.position(self.head)):
             log.warning(
                 "The model holds entries that the store lacks: it was made from a copy of the store, or the "
@@ -67,53 +65,67 @@ class ServingState:
 
     def use(self, engine: Engine) -> None:
         self.engine, self.recommender = engine, Recommender(engine)
-        self._indices = engine.item_ids.index(list(self._codes)).tolist()
-        vars(self).pop("_index_array", None)
+        self._recent.use(engine.item_ids)
 
     def absorb(self, entries: Iterable[Entry]) -> None:
         """All but changes to items."""
         for entry in entries:
             if entry.kind == "forget" and entry.user_key:
-                self._events.pop(entry.user_key, None)
+                self._recent.forget(entry.user_key)
                 self._forgotten.add(entry.user_key)
             if entry.kind in self._exposures and not (
                 self._held and self._held.has_read(entry.writer or self.head.store_id, entry.number)
             ):
                 self._exposures[entry.kind][str(entry.item_id)] += 1
-            if entry.kind in ("event", "click") and entry.user_key:
-                self._remember(entry, entry.user_key)
+            if entry.kind in ("event", "click"):
+                self._remember(entry)
 
-    def _remember(self, entry: Entry, user: bytes) -> None:
-        if (code := self._codes.setdefault(str(entry.item_id), len(self._codes))) == len(self._indices):
-            self._indices.append(int(self.engine.item_ids.index([entry.item_id])[0]))
-            vars(self).pop("_index_array", None)
-        value = entry.rating if self.recommender.histories.scale else entry.weight
-        if entry.rating is not None and not self.recommender.histories.scale:
+    def _remember(self, entry: Entry) -> None:
+        if self.recommender.histories.scale:
+            if entry.rating is not None or stands_for_a_like(entry.event_type or UNTYPED):
+                self._recent.add(entry, entry.rating)
+            return
+        quantity = entry.weight
+        if entry.rating is not None:
             self._ratings.add(entry.rating)
             if entry.rating < Scale.of(np.array(list(self._ratings), np.float32)).liked:
-                value = 0
-        events = self._events[user]
-        events += _EVENT.pack(code, np.nan if value is None else value, entry.time)
-        del events[: -MAX_HISTORY * _EVENT.size]
-
-    @functools.cached_property
-    def _index_array(self) -> np.ndarray:
-        return np.array(self._indices, np.int32)
+                quantity = 0
+        self._recent.add(entry, quantity)
 
     def is_forgotten(self, user: Any) -> bool:
         return user_key(user, self.head.store_id) in self._forgotten
 
-    def history_of(self, user: Any, given: History | None) -> History | None:
-        """What the engine needs beside the user's id: their latest events, then the request's own items."""
-        if user is None:
-            return [] if given is None else given
-        key = user_key(user, self.head.store_id)
-        if key not in self._events and key not in self._forgotten:
-            return given
-        events = np.frombuffer(bytes(self._events.get(key, b"")), _EVENTS)
-        items = self._index_array[events["code"]]
-        rows = EventRows(np.zeros_like(items), items, weights=events["value"], times=events["time"])
-        return Recent(rows.take(items != UNKNOWN), key in self._forgotten, given)
+    def query_of(self, user: Any, session: Any, given: History | None) -> tuple[Any, History | None]:
+        """Whom to ask the engine for, and their latest events followed by the request's own items."""
+        if user is None and self.user_role == "session":
+            user = session
+        key, visit = None if user is None else user_key(user, self.head.store_id), group_key(session)
+        events, event_types = self._weighed(self._recent.of(key, visit))
+        if visit and (earlier := self._stored_session(visit)) is not None:
+            events = earlier if events is None else earlier.followed_by(events)
+        if events is None and key not in self._forgotten:
+            return user, [] if user is None and given is None else given
+        return user, Recent(
+            _NO_EVENTS if events is None else events, event_types, key in self._forgotten, given
+        )
+
+    def _weighed(self, events: EventRows | None) -> tuple[EventRows | None, EventTypes | None]:
+        if events is None or events.types is None:
+            return events, None
+        stored, names = self.recommender.histories, self._recent.type_names(events)
+        weighed = weighed_after_fit(
+            events.values, events.types, names, stored.event_types, stored.typical_weight
+        )
+        weights = events.weights if stored.scale else weighed.weights
+        return replace(events, weights=weights, types=weighed.types), weighed.event_types
+
+    def _stored_session(self, key: int) -> EventRows | None:
+        """What the model holds of a visitor's session, in order of arrival."""
+        rows = self.engine.query_builder.session_rows(np.array([key], np.int64))
+        if rows[0] == UNKNOWN:
+            return None
+        events = self.recommender.histories.take(rows).rows()
+        return events if events.order is None else events.take(events.order.argsort())
 
     def exploring(self) -> Engine:
         """With the impressions and clicks so far. Those of items that are not yet in the catalogue wait."""

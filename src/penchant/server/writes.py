@@ -13,6 +13,7 @@ from penchant.data.attributes.update_times import value_checksum
 from penchant.data.checkpoints import canonical_id
 from penchant.data.column_names import plain
 from penchant.data.durations import DAY
+from penchant.data.event_types import canonical_type
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.scale import Scale
 from penchant.engine.request import MAX_COLUMNS, Id
@@ -20,6 +21,7 @@ from penchant.errors import PenchantError, quoted
 from penchant.io.events.invalid_ids import PLACEHOLDERS
 from penchant.io.events.item_changes import Columns
 from penchant.io.events.store import Entry
+from penchant.io.events.weighing import UNTYPED
 from penchant.server import schemas, timestamps
 from penchant.server.schemas import FieldError
 from penchant.server.serving_state import ServingState
@@ -41,17 +43,38 @@ def events(state: ServingState, request: schemas.Events) -> list[Entry]:
     takes_any = not len(state.recommender.histories.events.values)
     for place, event in enumerate(request.events):
         at = f"events[{place}]."
-        if event.user_id is None and event.type == "event":
-            raise FieldError(at + "user_id", f"{at}user_id is required.")
+        if not (named_type := canonical_type(event.type)):
+            raise FieldError(at + "type", f"{at}type is blank.")
+        kind = named_type if named_type in ("click", "impression") else "event"
+        groups = {role: _group(event, f"{role}_id", at) for role in ("session", "basket")}
+        user = groups.get(state.user_role) if event.user_id is None else event.user_id
+        if kind == "event" and user is None and not any(groups.values()):
+            raise FieldError(at + "user_id", f"{at}user_id is required, or else a session_id or a basket_id.")
         if not takes_any:
             _check_value(event, scale, at)
-        user = None if event.user_id is None else _id(event.user_id, at + "user_id", engine.user_ids)
-        name = None if event.event_id is None else _id(event.event_id, at + "event_id")
-        item = _id(event.item_id, at + "item_id", engine.item_ids)
         entries.append(
-            Entry(0, event.type, user, item, event.rating, event.weight, times.get(place, now), event_id=name)
+            Entry(
+                0,
+                kind,
+                None if user is None else _id(user, at + "user_id", engine.user_ids),
+                _id(event.item_id, at + "item_id", engine.item_ids),
+                event.rating,
+                event.weight,
+                times.get(place, now),
+                session_id=groups["session"],
+                basket_id=groups["basket"],
+                event_type=None if named_type in (UNTYPED, "impression") else named_type,
+                event_id=None if event.event_id is None else _id(event.event_id, at + "event_id"),
+            )
         )
     return entries
+
+
+def _group(event: schemas.Event, field: str, at: str) -> str | None:
+    """A placeholder such as `undefined` is none, or it would join all visitors into one."""
+    if (value := getattr(event, field)) is None:
+        return None
+    return None if (text := _id(value, at + field)).lower() in PLACEHOLDERS else text
 
 
 def _check_value(event: schemas.Event, scale: Scale | None, at: str) -> None:

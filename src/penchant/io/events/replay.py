@@ -17,23 +17,30 @@ from penchant.data.checkpoints import Position
 from penchant.data.coding import Coded
 from penchant.data.dataset import Dataset
 from penchant.data.event_columns import EventRows
+from penchant.data.event_types import EventTypes, type_key
 from penchant.data.events import Events
+from penchant.data.groups import group_keys
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.provenance import StoreContents
 from penchant.data.scale import Scale
 from penchant.errors import counted, listed
+from penchant.io.event_weights import default_types
 from penchant.io.events import tombstones
 from penchant.io.events.duplicates import among
 from penchant.io.events.invalid_ids import with_invalid_ids_marked
 from penchant.io.events.item_changes import item_changes, with_more
+from penchant.io.events.weighing import Weighed, weighed_after_fit
 from penchant.runtime import extras
 from penchant.runtime.files import PathLike
 lazy from penchant.io.events.store import ITEM_CHANGES, Entry, EventStore
 
 _SCHEMA: dict[str, Any] = {"number": int, "kind": str, "user_id": str, "item_id": str, "rating": pl.Float32}
 _SCHEMA |= {"weight": pl.Float32, "time": int, "writer": str, "user_key": pl.Binary}
-_EVENTS = pl.col("kind").is_in(["event", "click"]) & pl.col("user_id").is_not_null()
+_SCHEMA |= {"session_id": str, "basket_id": str, "event_type": str}
+_EVENTS = pl.col("kind").is_in(["event", "click"]) & pl.any_horizontal(
+    pl.col("user_id", "session_id", "basket_id").is_not_null()
+)
 
 
 class ModelState(NamedTuple):
@@ -134,54 +141,89 @@ def _with_events(
         data = _noting(
             data, f"Left out {counted(invalid.height, 'stored event')} with invalid ids: {examples}."
         )
-    events = events.filter(~_in_log(events, data.log))
+    events = events.with_columns(session=_keys(events["session_id"]), basket=_keys(events["basket_id"]))
+    events = events.filter(~_in_log(events, data.log)).sort("time", maintain_order=True)
     if events.height:
-        if not is_rated:
-            histories = like.histories if isinstance(like, Dataset) else like
-            events = _weighted(events, histories.typical_weight if histories else 1.0)
-        data = _extended(data, events, is_rated)
+        histories = like.histories if isinstance(like, Dataset) else like
+        data = _extended(data, events, _weighed(events, histories, data.log.event_types), is_rated)
     data = _noting(data, f"Added {counted(events.height, 'event')} from the store {store}.")
     provenance = replace(data.provenance, rows_read=data.provenance.rows_read + events.height)
     return replace(data, provenance=provenance), invalid.select("writer", "number")
+
+
+def _keys(ids: pl.Series) -> pl.Series:
+    distinct = ids.drop_nulls().unique()
+    return ids.replace_strict(distinct, pl.Series(group_keys(distinct)), default=0, return_dtype=pl.Int64)
 
 
 def _in_log(events: pl.DataFrame, log: Events) -> NDArray[np.bool_]:
     """A site may send an event to the server, and export it too."""
     if log.times is None or not events.height:
         return np.zeros(events.height, bool)
-    users, items = log.user_ids.index(events["user_id"]), log.item_ids.index(events["item_id"])
     rows = np.flatnonzero(log.times >= events["time"].min())  # type: ignore[operator]
-    stored = pl.DataFrame({"user": users, "item": items, "time": events["time"]})
-    return among(
-        stored, pl.DataFrame({"user": log.users[rows], "item": log.items[rows], "time": log.times[rows]})
+    owners = log.users[rows].astype(np.int64)
+    if (is_anonymous := owners >= len(log.user_ids)).any():
+        owners[is_anonymous] = log.history_keys(rows[is_anonymous])
+    stored = events.select(
+        owner=pl.when(pl.col("user_id").is_not_null())
+        .then(pl.Series(log.user_ids.index(events["user_id"]), dtype=pl.Int64))
+        .when(pl.col("session") != 0)
+        .then("session")
+        .otherwise("basket"),
+        item=log.item_ids.index(events["item_id"]),
+        time="time",
     )
+    return among(stored, pl.DataFrame({"owner": owners, "item": log.items[rows], "time": log.times[rows]}))
 
 
-def _weighted(events: pl.DataFrame, typical: float) -> pl.DataFrame:
+def _weighed(events: pl.DataFrame, like: Histories | None, of_log: EventTypes | None) -> Weighed:
     """Among implicit feedback, a rating is a usual event if it is a like, and otherwise only seen."""
     ratings = events["rating"].drop_nulls().to_numpy()
     is_dislike = pl.col("rating") < (Scale.of(ratings).liked if len(ratings) else 0)
-    return events.with_columns(
-        pl.when(is_dislike).then(0).otherwise("weight").fill_null(typical).alias("weight")
+    quantities = events.select(pl.when(is_dislike).then(0).otherwise("weight").cast(pl.Float32))[:, 0]
+    names = events["event_type"].drop_nulls().unique().to_list()
+    keys = events["event_type"].replace_strict(
+        {name: type_key(name) for name in names}, default=0, return_dtype=pl.Int32
     )
+    known = of_log or (like.event_types if like else None)
+    if like is None and set(names) - {"click"}:  # the store is the whole log
+        known = default_types(names)
+    typical = like.typical_weight if like else 1.0
+    return weighed_after_fit(quantities.to_numpy(), keys.to_numpy(), names, known, typical)
 
 
-def _extended(data: Dataset, events: pl.DataFrame, is_rated: bool) -> Dataset:
-    (user_ids, users), (item_ids, items) = (
-        with_more(data.log.user_ids, events["user_id"]),
-        with_more(data.log.item_ids, events["item_id"]),
-    )
+def _extended(data: Dataset, events: pl.DataFrame, weighed: Weighed, is_rated: bool) -> Dataset:
+    is_named, users = events["user_id"].is_not_null().to_numpy(), np.full(events.height, -1, np.int32)
+    user_ids, named = with_more(data.log.user_ids, events["user_id"].drop_nulls())
+    item_ids, items = with_more(data.log.item_ids, events["item_id"])
+    users[is_named] = user_ids.index(named)
     old = data.log.with_ids(user_ids, item_ids)
+    sessions, session_ids = _groups(events, "session", old.session_ids)
+    baskets, basket_ids = _groups(events, "basket", old.basket_ids)
     new = EventRows(
-        user_ids.index(users),
+        users,
         item_ids.index(items),
         ratings=events["rating"].to_numpy() if is_rated else None,
-        weights=None if is_rated else events["weight"].cast(pl.Float32).to_numpy(),
+        weights=None if is_rated else weighed.weights,
         times=events["time"].to_numpy() if old.times is not None or not len(old) else None,
+        sessions=sessions,
+        baskets=baskets,
+        types=weighed.types,
     )
-    log = old.followed_by(new)
+    event_types = old.event_types if weighed.types is None else weighed.event_types
+    log = replace(
+        old.followed_by(new), session_ids=session_ids, basket_ids=basket_ids, event_types=event_types
+    )
     blanks = np.zeros(events.height, np.int32)
     in_log = {
         name: Coded(np.append(one.codes, blanks), one.labels) for name, one in data.catalogue.in_log.items()
     }
-    return replace(data, log=log, catalogue=Catalogue(data.catalogue.table, in_log))
+    return replace(data, log=log.with_anonymous_numbered(), catalogue=Catalogue(data.catalogue.table, in_log))
+
+
+def _groups(events: pl.DataFrame, role: str, ids: Ids | None) -> tuple[NDArray[np.int64] | None, Ids | None]:
+    """The keys of the events' sessions or baskets, if they have any; and `ids` with the new ones."""
+    spellings = events.filter(pl.col(role) != 0).unique(role, keep="first")[f"{role}_id"]
+    if spellings.is_empty():
+        return None, ids
+    return events[role].to_numpy(), with_more(ids or Events.empty().user_ids, spellings)[0]

@@ -41,6 +41,9 @@ ENTRIES = sa.Table(
     sa.Column("rating", sa.Double),
     sa.Column("weight", sa.Double),
     sa.Column("time", sa.BigInteger),
+    sa.Column("session_id", sa.Text),
+    sa.Column("basket_id", sa.Text),
+    sa.Column("event_type", sa.Text),
     sa.Column("attributes", sa.Text),
     sa.Column("replaced", sa.Text),
     sa.Column("writer", sa.Text),
@@ -101,7 +104,8 @@ def _migrate_from_1(connection: sa.Connection) -> None:
     for start in range(0, head, _MIGRATED_AT_ONCE):
         page = sa.select(old).where(old.c.number.between(start + 1, start + _MIGRATED_AT_ONCE))
         found = connection.execute(page.order_by(old.c.number)).mappings()
-        if rows := [with_keys(dict(row), store_id) for row in found]:
+        types = {"click": "click"}
+        if rows := [with_keys({**row, "event_type": types.get(row["kind"])}, store_id) for row in found]:
             connection.execute(ENTRIES.insert(), rows)
     old.drop(connection)
     connection.execute(STATE.update().values(version=2))

@@ -36,6 +36,10 @@ class Entry(NamedTuple):
     """As JSON, a checksum of the value that each attribute had before."""
     writer: str | None = None
     user_key: bytes | None = None
+    session_id: str | None = None
+    basket_id: str | None = None
+    event_type: str | None = None
+    """In lower case, and None for the plain "event"."""
     event_id: str | None = None
     """Only on the way in."""
 
@@ -45,7 +49,9 @@ Pages = Iterator[Sequence[Entry]]
 _PAGE = 50_000
 _MAX_PARAMETERS = 10_000
 _COLUMN = ENTRIES.c
-_ERASED = {"kind": "erased"} | dict.fromkeys(("user_id", "user_key", "item_id", "rating", "weight", "time"))
+_ERASED = {"kind": "erased"} | dict.fromkeys(
+    ("user_id", "user_key", "item_id", "rating", "weight", "time", "session_id", "basket_id", "event_type")
+)
 _HEAD = str(sa.select(STATE.c.store_id, STATE.c.head, STATE.c.writer))
 _LOCK = STATE.update().values(head=STATE.c.head).returning(STATE.c.store_id, STATE.c.head)
 _ALL = sa.select(*(_COLUMN[name] for name in Entry._fields[:-1])).order_by(_COLUMN.number)

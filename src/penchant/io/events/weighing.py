@@ -1,57 +1,54 @@
 """What an event that comes after the fit counts for, by its type.
 
-Requests, the server's latest events and the replay of its store all weigh here, so they agree.
+Tables of histories, the server's latest events and the replay of its store all weigh here, so they agree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.event_types import EventTypes, type_key, usual_type
+from penchant.io.event_weights import weighed
 
-# In a log with no types, each row stands for a purchase, and its weight is the quantity.
-_UNTYPED_LOG = EventTypes.of({"purchase": 1})
+UNTYPED = "event"
+# In a log with no types each row stands for a purchase. Later types come after these two, which mark it.
+_UNTYPED_LOG = EventTypes.of({UNTYPED: 1, "purchase": 1})
 
 
 class Weighed(NamedTuple):
     weights: NDArray[np.float32]
     types: NDArray[np.int32] | None
     event_types: EventTypes | None
-    """The log's, with any new ones."""
+    """The model's, with any new ones."""
 
 
-def weighed(
+def weighed_after_fit(
     quantities: NDArray[np.float32],
-    names: Sequence[str],
-    codes: NDArray[np.integer],
+    keys: NDArray[np.int32],
+    names: Iterable[str],
     known: EventTypes | None,
     typical: float,
 ) -> Weighed:
-    """Event e has the type `names[codes[e]]`, or none for −1. A quantity of NaN was not given.
+    """`keys` are those of the types in `names`, or 0 for none. A quantity of NaN was not given.
 
-    `known` are the types of the model's log, and `typical` is the weight of its typical event.
+    `known` are the model's types, and `typical` is the weight of its typical event.
     """
-    counts = [known is not None or _differs_from_a_row(name) for name in names]
-    is_typed, is_blank = np.array([*counts, False])[codes], np.isnan(quantities)
-    if not is_typed.any():
-        return Weighed(np.where(is_blank, np.float32(typical), quantities), None, known)
-    used = {names[code] for code in np.unique(codes[is_typed]).tolist()}
-    types = (known or _UNTYPED_LOG).including(used)
-    by_type = np.array([types.weight_of(name) if name in used else 1 for name in (*names, None)], np.float32)
-    by_type = by_type[codes]
-    quantities = np.where(is_blank, np.where(is_typed & (known is not None), 1, typical), quantities)
-    weights = by_type * np.where(by_type < 0, np.abs(quantities), quantities)  # a return of −1 is one return
-    keys = np.array([type_key(name) if name in used else 0 for name in (*names, None)], np.int32)[codes]
-    return Weighed(weights.astype(np.float32), keys, types)
+    types, is_plain = known or _UNTYPED_LOG, _is_untyped(known)
+    names = [name for name in names if not is_plain or usual_type(name) not in (None, "click")]
+    plain = np.where(np.isnan(quantities), np.float32(typical), quantities)
+    if not names:
+        return Weighed(plain, None, known)
+    is_typed, types = np.isin(keys, list(map(type_key, names))), types.including(names)
+    typed = weighed(plain if is_plain else quantities, keys, types, None)
+    return Weighed(np.where(is_typed, typed, plain), np.where(is_typed, keys, np.int32(0)), types)
 
 
-def _differs_from_a_row(name: str) -> bool:
-    """Of a log with no types. There a click joins the history in full, as a type of no usual name does."""
-    return usual_type(name) not in (None, "click", "purchase")
+def _is_untyped(known: EventTypes | None) -> bool:
+    return known is None or (known.names[:2], known.weights[:2]) == (_UNTYPED_LOG.names, _UNTYPED_LOG.weights)
 
 
 def stands_for_a_like(name: str) -> bool:
     """Whether an event of this type with no rating counts, in a model of ratings."""
-    return not _differs_from_a_row(name)
+    return usual_type(name) in (None, "click", "purchase")
