@@ -100,3 +100,14 @@ def random_trees(n_members, count=6):
     return (
         np.hstack([facts, rng.uniform(-0.5, 1, (count, 7)), rng.normal(0, 0.1, (count, 8))]).round(3).tolist()
     )
+
+
+def episodes(users=300):
+    """Each user watches 4 to 11 of 60 episodes in order, from any of them, and on a day of their own."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(4, 12, users)
+    owners = np.repeat(np.arange(users), lengths)
+    places = np.concatenate([np.arange(length) for length in lengths])
+    items = (rng.integers(0, 60, users)[owners] + places) % 60
+    times = 1_700_000_000 + 86_400 * owners + 60 * places
+    return pl.DataFrame({"user_id": owners, "item_id": items, "timestamp": times})

@@ -54,6 +54,13 @@ Repeats = Annotated[
     Literal["exclude", "allow", "only"] | None,
     Parameter(help="What to do with items that a user already has. The default is the model's."),
 ]
+MeasuredTask = Annotated[
+    Literal["period", "next"] | None,
+    Parameter(
+        help="With period, each user gets one list for the whole test set. With next, each test event or "
+        "basket gets its own, from all before it. The default is period, except for a log of sessions."
+    ),
+]
 Columns = Annotated[
     list[str] | None,
     Parameter(

@@ -13,7 +13,7 @@ from penchant.data.checkpoints import Position
 from penchant.data.read_options import ReadOptions
 from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import Feedback
-from penchant.runtime.options import Repeats
+from penchant.runtime.options import Repeats, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class ModelArtifact:
     item_times: AttributeTimes | None = None
     update_hashes: tuple[str, ...] = ()
     """Of the latest updates' rows, if the model keeps no times to recognise them by."""
+    task: Task = "period"
+    """What it was fitted for, which a call asks for by default."""
 
     def validate(self) -> bool:
         histories = self.ranker.histories

@@ -20,7 +20,7 @@ from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import with_exposures
 from penchant.runtime import memory
-from penchant.runtime.options import Repeats
+from penchant.runtime.options import Repeats, Task
 from penchant.scoring.dense import Vectors
 
 MAX_OPERATIONS = 3e11
@@ -65,6 +65,20 @@ def require_fit(model: Model, data: Dataset) -> None:
         raise PenchantError(reason)
 
 
+def require_order(data: Dataset, noun: str = "data") -> None:
+    if not data.has_order:
+        raise PenchantError(
+            f"The next item needs the order of events, and the {noun} has no times. Name their column with "
+            "--time-col, or say that the rows are in order with --ordered (time= or ordered=True in Python)."
+        )
+
+
+def with_order(data: Dataset) -> Dataset:
+    """So that every model keeps the order of events with equal times, and not only those that need it."""
+    require_order(data)
+    return replace(data, log=data.log.numbered())
+
+
 def is_applicable(model: Model, data: Dataset, repeats: Repeats) -> bool:
     """Whether the data holds what the model is for, whatever its size."""
     if (model.needs_ratings and data.scale is None) or (model.needs_order and not data.has_order):
@@ -82,10 +96,12 @@ def fit_model(
     repeats: Repeats | None = None,
     seed: int = 0,
     start: Recommender | None = None,
+    task: Task = "period",
 ) -> Recommender:
-    prepared = FitInputs.for_model(data, model, seed)
+    prepared = FitInputs.for_model(with_order(data) if task == "next" else data, model, seed)
     vectors = None if start is None else _earlier_vectors(start, model, prepared.data)
-    return Recommender(prepared.artifact(model, repeats or model.usual_repeats, vectors))
+    artifact = prepared.artifact(model, repeats or model.usual_repeats, vectors)
+    return Recommender(replace(artifact, task=task))
 
 
 @dataclass(frozen=True, eq=False)

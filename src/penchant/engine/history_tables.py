@@ -38,7 +38,7 @@ class HistoryTable(NamedTuple):
         builder, earlier = engine.query_builder, engine.artifact.read_options
         with in_field("histories"):
             data = read_histories(source, earlier)
-            log, event_types = _with_values(data.log, builder.stored)
+            log, event_types = with_model_values(data.log, builder.stored)
         owners, firsts = np.unique(log.users, return_index=True)
         owners, firsts = owners[order := firsts.argsort()], firsts[order]
         query_of = np.zeros(log.n_histories, np.int32)
@@ -66,7 +66,7 @@ class HistoryTable(NamedTuple):
         return cls(user_column, _group_columns(log, firsts, named == UNKNOWN), queries, stored)
 
 
-def _with_values(log: Events, stored: Histories) -> tuple[Events, EventTypes | None]:
+def with_model_values(log: Events, stored: Histories) -> tuple[Events, EventTypes | None]:
     """With the ratings or weights that the model counts. Also the model's types, and any new ones."""
     if stored.scale:
         given = np.full(len(log), stored.scale.high, np.float32) if log.ratings is None else log.ratings

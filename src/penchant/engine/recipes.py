@@ -11,6 +11,8 @@ from penchant.runtime.files import PathLike, write_bytes
 
 def recipe_of(artifact: ModelArtifact) -> dict[str, Any]:
     recipe = artifact.ranker.model.to_dict() | {"repeats": artifact.repeats, "seed": artifact.seed}
+    if artifact.task != "period":
+        recipe["task"] = artifact.task
     if index := artifact.ranker.index:
         recipe |= {"index": "ann", "recall": index.target}
     # A file that records nothing of reading may have been read with options all the same.

@@ -14,13 +14,13 @@ from penchant.engine.artifact import ModelArtifact
 from penchant.engine.core import Engine
 from penchant.engine.indexing import advice, indexed
 from penchant.engine.recommending import Recommendation
-from penchant.engine.request import AudienceRequest, ListRequest, RecommendRequest, SimilarRequest, Task
+from penchant.engine.request import AudienceRequest, ListRequest, RecommendRequest, SimilarRequest
 from penchant.errors import PenchantError, listed, no_such
 from penchant.models.base import Model
 from penchant.ranking.filters import MaxPer, Where, find_and_report
 from penchant.ranking.queries import History
 from penchant.runtime.files import PathLike
-from penchant.runtime.options import Repeats, checked, public
+from penchant.runtime.options import Repeats, Task, checked, public
 lazy from penchant.data.dataset import Dataset
 lazy from penchant.engine.updating import updated
 lazy from penchant.io.additions import read_addition, require_read_alike
@@ -68,6 +68,11 @@ class Recommender:
     def repeats(self) -> Repeats:
         """What calls do by default with items that a user already has."""
         return self._artifact.repeats
+
+    @property
+    def task(self) -> Task:
+        """What it was fitted for, and what calls ask for by default: "period" or "next"."""
+        return self._artifact.task
 
     @property
     def histories(self) -> Histories:
@@ -149,7 +154,7 @@ class Recommender:
                 `user_id, item_id` and any other columns of a log. Times give the order, or else the rows
                 do. Each id gets a list, as with `history`, in order of first appearance.
             task: "next" asks for the very next item, and makes any model follow the latest events.
-                With "period" or none, a model answers as it was fitted to.
+                "period" asks for the coming days. The default is the task that it was fitted for.
             features: A visitor's attributes, such as `{"age": 30}`, for a model that reads them.
             only: List no items but these.
             exclude: List none of these.

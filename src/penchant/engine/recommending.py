@@ -10,7 +10,7 @@ from penchant.data.ids import UNKNOWN, IdList, Ids
 from penchant.data.sparse import SparseRows
 from penchant.engine import frames
 from penchant.engine.core import Engine
-from penchant.engine.request import RecommendRequest, Task
+from penchant.engine.request import RecommendRequest
 from penchant.errors import PenchantError
 from penchant.models.base import Queries
 from penchant.models.blend import Blend
@@ -20,7 +20,7 @@ from penchant.ranking.lists import Lists
 from penchant.ranking.queries import History
 from penchant.ranking.rerank.diversity import RerankOptions
 from penchant.runtime import parallel, progress
-from penchant.runtime.options import Count, Repeats, checked
+from penchant.runtime.options import Count, Repeats, Task, checked
 lazy from penchant.engine.history_tables import HistoryTable
 
 _ROWS_PER_BATCH = 500_000
@@ -53,7 +53,7 @@ class Recommendation(NamedTuple):
     ) -> Recommendation:
         """`history` replaces the request's: the server adds the user's latest events to it."""
         k, repeats = list_length(request.k, engine.item_ids), engine.repeats(request.repeats)
-        follows_latest = request.task is not None and _follows_latest(engine, request.task)
+        follows_latest = _follows_latest(engine, request.task)
         history, table = request.history if history is None else history, None
         if histories is None:
             user_column, queries = engine.query_builder.queries(users, history, request.features)
@@ -136,11 +136,13 @@ class Recommendation(NamedTuple):
         return frame if len(pieces) == 1 else frame[owner.argsort(kind="stable")]
 
 
-def _follows_latest(engine: Engine, task: Task) -> bool:
+def _follows_latest(engine: Engine, task: Task | None) -> bool:
     """Whether the queries must be weighted by position. Sequential models do that themselves."""
+    if (engine.artifact.task if task is None else checked("task", task, Task)) != "next":
+        return False
     model = engine.artifact.ranker.model
     members = model.models if isinstance(model, Blend) else (model,)
-    return checked("task", task, Task) == "next" and not all(member.needs_order for member in members)
+    return not all(member.needs_order for member in members)
 
 
 def rank(
@@ -156,7 +158,7 @@ def rank(
     user_column, queries = engine.query_builder.queries(user, history, None)
     if len(queries) != 1:
         raise PenchantError(f"rank takes one user, and {len(queries):,} were given.")
-    if task is not None and _follows_latest(engine, task):
+    if _follows_latest(engine, task):
         queries = queries.for_next_item()
     indices, as_asked = engine.item_ids.find(items)
     known = np.unique(indices[indices != UNKNOWN])

@@ -4,11 +4,11 @@ The command line, HTTP and OpenAPI derive from these. The types and limits are t
 takes arrays and series, of any size. Help imports this file, so it must import neither Polars nor Numba.
 """
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
-from penchant.runtime.options import Count, Fraction, Repeats, Seed
+from penchant.runtime.options import Count, Fraction, Repeats, Seed, Task
 
 MAX_K = 1_000
 MAX_HISTORY = 10_000
@@ -41,7 +41,6 @@ Basket = Annotated[
         "this request only."
     ),
 ]
-Task = Literal["next", "period"]
 TaskOption = Annotated[
     Task | None,
     Meta(

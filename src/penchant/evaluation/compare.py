@@ -12,15 +12,15 @@ import polars as pl
 from msgspec import Meta
 
 from penchant.data.dataset import Dataset
-from penchant.engine.fitting import MAX_OPERATIONS, fit_model, is_applicable, why_cannot_fit
+from penchant.engine.fitting import MAX_OPERATIONS, fit_model, is_applicable, why_cannot_fit, with_order
 from penchant.engine.recommender import Recommender
 from penchant.errors import PenchantError
-from penchant.evaluation import split
+from penchant.evaluation import split, tasks
 from penchant.evaluation.dials import dial_sweep
 from penchant.evaluation.evaluate import Cutoffs, MetricSelection, lists_of, measure_model
 from penchant.evaluation.metrics import definitions
 from penchant.evaluation.metrics.training import TrainingSet
-from penchant.evaluation.metrics.truth import GroundTruth
+from penchant.evaluation.metrics.truth import GroundTruth, history_ids
 from penchant.evaluation.results.comparison import Comparison, LeaderboardEntry
 from penchant.evaluation.results.pooling import pooled
 from penchant.evaluation.results.samples import Samples
@@ -28,7 +28,7 @@ from penchant.evaluation.split import Split
 from penchant.io.read import as_dataset
 from penchant.models import REGISTRY, Blend, Model, ModelLike, Popular, as_model
 from penchant.runtime import progress
-from penchant.runtime.options import Repeats, Seed, checked, public
+from penchant.runtime.options import Repeats, Seed, Task, checked, public
 
 _WARM_UP_ROWS = 300
 
@@ -39,6 +39,7 @@ def compare(
     models: ModelLike | Iterable[ModelLike] | Mapping[str, ModelLike] | None = None,
     k: Cutoffs = 10,
     *,
+    task: Task | None = None,
     test: float | str | date | timedelta | Dataset | None = None,
     folds: int = 1,
     splits: Any = None,
@@ -53,6 +54,9 @@ def compare(
     Args:
         data: A data set, which is split by time if it has times and otherwise at random.
         models: Models or their names, or `{label: model}`. The default is each that suits the data.
+        task: "period" or "next", as in `evaluate`. For "next" it holds out the latest sessions where
+            histories are sessions, and otherwise each user's last event or basket. The default is "period",
+            except for a log of sessions to which hardly anybody returns.
         test: What to hold out, as in `split.by_time`: 0.2 by default, or 0.1 of what remains in each fold.
             Or the test set itself, with `data` as the training set.
         folds: With times, each fold tests the stretch before the last fold's, and trains on what came
@@ -68,16 +72,22 @@ def compare(
     )
     graded, liked = checked("graded", graded, bool), checked("liked", liked, float | None)
     whole = as_dataset(data)
-    splits = _splits(whole, test, checked("folds", folds, Annotated[int, Meta(ge=1, le=100)]), splits, seed)
+    task = checked("task", task, Task | None) or tasks.default_task(whole)
+    folds = checked("folds", folds, Annotated[int, Meta(ge=1, le=100)])
+    splits = _splits(whole, test, folds, splits, seed, task)
+    if task == "next":
+        splits = [Split(with_order(train), part) for train, part in splits]
     if liked is not None:
         splits = [Split(*(replace(part, liked=liked) for part in parts)) for parts in splits]
-    truths = [GroundTruth.of(part, TrainingSet.of(train), repeats, liked, graded) for train, part in splits]
+    truths = [
+        GroundTruth.of(part, TrainingSet.of(train), repeats, liked, graded, task) for train, part in splits
+    ]
     key = _ranking_key(metric, selection, truths)
-    contenders, baselines, notes = _contenders(models, splits[0].train, repeats)
+    contenders, baselines, notes = _contenders(models, splits[0].train, repeats, task)
     how = splits[0].test.provenance.split or "as given"
     if len(splits) > 1:
         how = f"{len(splits)} folds: " + "; ".join(part.provenance.split or "as given" for _, part in splits)
-    test_users = pl.concat([part.user_ids.cast(pl.String) for _, part in splits]).n_unique()
+    test_users = pl.concat([history_ids(truth.test).cast(pl.String) for truth in truths]).n_unique()
 
     entries, samples = [], Samples.of(truths[0], selection.cutoffs[0])
     accuracy = key if definitions.metric_of(key).kind == "accuracy" else f"ndcg@{selection.cutoffs[0]}"
@@ -108,7 +118,7 @@ def compare(
                     float(np.mean(fit_seconds)),
                     float(np.mean(list_seconds)),
                     label in baselines,
-                    lists[0].filter(pl.col("user_id").cast(pl.String).is_in(samples.user_ids)),
+                    lists[0].filter(pl.col("user_id").cast(pl.String).is_in(samples.list_ids)),
                 )
             )
     sizes = [(len(train), len(part)) for train, part in splits]
@@ -157,7 +167,7 @@ def _ranking_key(metric: str, selection: MetricSelection, truths: Sequence[Groun
     return name if name in ("rmse", "mae") else f"{name}@{cutoff or selection.cutoffs[0]}"
 
 
-def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> list[Split]:
+def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int, task: Task) -> list[Split]:
     if isinstance(test, Dataset) and given is None:
         given, test = (whole, test), None
     if given is not None:
@@ -174,6 +184,11 @@ def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> lis
                 "splits takes a (train, test) pair or a list of them, with no test and no folds."
             )
         return [Split(*map(as_dataset, pair)) for pair in pairs]
+    if task == "next":
+        splits = [tasks.split_for_next(whole, test)]
+        while len(splits) < folds:
+            splits.append(tasks.split_for_next(splits[-1].train, test))
+        return splits
     if whole.log.times is not None:
         return split.rolling(whole, folds, (0.2 if folds == 1 else 0.1) if test is None else test)
     if folds == 1:
@@ -183,8 +198,14 @@ def _splits(whole: Dataset, test: Any, folds: int, given: Any, seed: int) -> lis
     return split.k_fold(whole, folds, seed=seed)
 
 
+def _default_models(task: Task) -> list[str]:
+    """A rating model says how much an item would be liked, and not whether it comes next."""
+    names = [name for name in REGISTRY if name != Blend.name]
+    return [name for name in names if task == "period" or not as_model(name).needs_ratings]
+
+
 def _contenders(
-    models: Any, train: Dataset, repeats: Repeats
+    models: Any, train: Dataset, repeats: Repeats, task: Task
 ) -> tuple[dict[str, Model], list[str], list[str]]:
     """The models by label, the labels of the baselines among them, and notes on any left out."""
     notes = []
@@ -198,7 +219,7 @@ def _contenders(
         labelled = [(str(label), as_model(model)) for label, model in models.items()]
     else:
         given = (
-            [name for name in REGISTRY if name != Blend.name]
+            _default_models(task)
             if models is None
             else [models]
             if isinstance(models, str) or not isinstance(models, Iterable)

@@ -13,9 +13,17 @@ _NEARLY_ALL = 0.95
 def leaks(truth: GroundTruth, of_lists: bool, of_predictions: bool) -> list[str]:
     """Whether the training set holds test rows."""
     test, training = truth.test, truth.training
+    if training is not None and truth.prefixes is not None:
+        early = truth.prefixes.overlap_training(training)
+        note = (
+            f"In {counted(early, 'case')} the query holds training events that came later, which distorts "
+            "every figure. Split by time, or leave the last events out."
+        )
+        if early:
+            return [note]
     if training is None or not (of_predictions or (of_lists and truth.repeats != "exclude")):
         return []
-    users = training.user_ids.index(test.user_ids)[test.log.users]
+    users = training.rows_of(test)[test.log.users]
     is_seen = training.seen.at(users, truth.item_numbers[test.log.items]) > 0
     if of_predictions and is_seen.any():
         rows = counted(int(is_seen.sum()), "test rating")
@@ -61,7 +69,7 @@ def about_lists(lists: ListTable, lined_up: ListMatrix, truth: GroundTruth) -> l
             "and the lists, and repeats count."
         )
     elif truth.repeats == "exclude" and (
-        again := np.count_nonzero(look_up(lined_up, truth.training.seen, truth.training_rows))
+        again := np.count_nonzero(look_up(lined_up, truth.training.consumed, truth.training_rows))
     ):
         notes.append(
             f"Listed items that the user had in training ({again:,}) are misses, since repeats are excluded."

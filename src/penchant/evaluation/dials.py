@@ -7,14 +7,14 @@ import polars as pl
 
 from penchant.engine.recommender import Recommender, load
 from penchant.errors import PenchantError, quoted
-from penchant.evaluation.evaluate import MetricSelection, lists_of, measure_model
+from penchant.evaluation.evaluate import MetricSelection, lists_of, measure_model, task_of_test_set
 from penchant.evaluation.metrics.training import TrainingSet
 from penchant.evaluation.metrics.truth import GroundTruth
 from penchant.evaluation.results.comparison import DialSweep
 from penchant.io.read import as_dataset
 from penchant.io.sources.open import is_path
 from penchant.runtime import progress
-from penchant.runtime.options import Count, Repeats, checked, public
+from penchant.runtime.options import Count, Repeats, Task, checked, public
 
 _SETTINGS = {
     "diversity": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
@@ -52,15 +52,19 @@ def _measure_settings(label: str, recommender: Recommender, truth: GroundTruth, 
 
 
 @public
-def dials(recommender: Any, test: Any, k: int = 10, *, repeats: Repeats | None = None) -> pl.DataFrame:
+def dials(
+    recommender: Any, test: Any, k: int = 10, *, task: Task | None = None, repeats: Repeats | None = None
+) -> pl.DataFrame:
     """A row for each `dial` and `setting`: NDCG, diversity, coverage and novelty, and their change from 0.
 
-    It uses up to 2,000 of the test users.
+    It uses up to 2,000 of the test users or, with `task="next"`, of the cases.
     """
     if is_path(recommender):
         recommender = load(recommender)
     if not isinstance(recommender, Recommender):
         raise PenchantError(f"dials takes a recommender or its file, and not {quoted(recommender)}.")
     repeats = checked("repeats", repeats, Repeats | None) or recommender.repeats
-    truth = GroundTruth.of(as_dataset(test), TrainingSet.behind(recommender), repeats, None, False)
+    held_out = as_dataset(test)
+    task = checked("task", task, Task | None) or task_of_test_set(held_out)
+    truth = GroundTruth.of(held_out, TrainingSet.behind(recommender), repeats, None, False, task)
     return _measure_settings(recommender.model.name, recommender, truth, checked("k", k, Count))

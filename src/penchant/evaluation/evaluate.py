@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from penchant.data import pairs
 from penchant.data.dataset import Dataset
+from penchant.engine import frames
 from penchant.engine.container import is_model_file
 from penchant.engine.recommender import Recommender, load
+from penchant.engine.recommending import Recommendation, item_frame
+from penchant.engine.request import RecommendRequest
 from penchant.errors import PenchantError, counted, listed, warn
 from penchant.evaluation import diagnostics
 from penchant.evaluation.list_tables import ListTable, read_lists
@@ -32,7 +35,8 @@ from penchant.evaluation.results.result import EvaluationSettings, Result
 from penchant.io.read import as_dataset
 from penchant.io.sources.layout import Hints
 from penchant.io.sources.open import is_path, open_table
-from penchant.runtime.options import Repeats, checked, public
+from penchant.runtime import progress
+from penchant.runtime.options import Repeats, Task, checked, public
 
 Cutoffs = int | Sequence[int]
 _Cutoff = Annotated[int, Meta(ge=1, le=1_000_000)]
@@ -58,6 +62,8 @@ class MetricSelection:
 
         def why_unavailable(name: str) -> str | None:
             if METRICS[name].kind == "error":
+                if truth.task == "next":
+                    return "measures predicted ratings, and not the next item. Leave task out"
                 return None if has_predictions else "needs a test set with ratings, and predictions of them"
             if not has_lists:
                 return "needs lists, and this table holds predictions"
@@ -85,6 +91,7 @@ def evaluate(
     test: Any,
     k: Cutoffs = 10,
     *,
+    task: Task | None = None,
     train: Any = None,
     metrics: str | Sequence[str] | None = None,
     repeats: Repeats | None = None,
@@ -99,6 +106,9 @@ def evaluate(
         subject: A recommender or its file; or a table with a user, an item, and a `rank` or a `score`;
             or a table with a `prediction` for each test pair.
         k: Where to cut the lists, or several such places.
+        task: "period" gives each user one list for the whole test set. "next" gives a list for each test
+            event or basket, from all that came before it. The default is "period", unless no test row has
+            a user.
         train: For a table, the training set. A recommender carries its own.
         metrics: Names of the metrics. The default is all that apply.
         repeats: Whether items that a user had in training count. The default is the recommender's,
@@ -114,16 +124,21 @@ def evaluate(
         checked("liked", liked, float | None),
         checked("graded", graded, bool),
     )
+    task = checked("task", task, Task | None)
     if is_path(subject) and is_model_file(subject):
         subject = load(subject)
     if isinstance(subject, Recommender):
         if train is not None:
             warn("The training set that was given is not used: a model carries its own.")
-        truth = GroundTruth.of(
-            held_out, TrainingSet.behind(subject), repeats or subject.repeats, liked, graded
-        )
+        training, task = TrainingSet.behind(subject), task or task_of_test_set(held_out)
+        truth = GroundTruth.of(held_out, training, repeats or subject.repeats, liked, graded, task)
         served = lists_of(subject, truth, selection, diversity=diversity, novelty=novelty)
         return measure_model(subject.model.name, subject, truth, selection, served)
+    if task == "next":
+        raise PenchantError(
+            "The next item needs a list for each step, and a table has one for each user. Give a model or, "
+            "for a test set with one step for each user, leave task out."
+        )
     if diversity or novelty:
         raise PenchantError(
             "diversity and novelty shape a recommender's lists, and these lists are already made."
@@ -139,9 +154,14 @@ def evaluate(
     lists = read_lists(table)
     name = table.name if is_path(subject) else "lists" if lists.predictions is None else "predictions"
     if lists.predictions is not None:
-        return _measure(name, truth, selection, None, _for_each_test_pair(lists, held_out), [])
+        return _measure(name, truth, selection, None, _for_each_test_pair(lists, truth.test), [])
     lined_up = truth.lined_up(lists, max(selection.cutoffs))
-    return _measure(name, truth, selection, lined_up, None, diagnostics.about_lists(lists, lined_up, truth))
+    result = _measure(name, truth, selection, lined_up, None, diagnostics.about_lists(lists, lined_up, truth))
+    return replace(result, settings=replace(result.settings, candidates=None))
+
+
+def task_of_test_set(test: Dataset) -> Task:
+    return "period" if test.n_users else "next"
 
 
 def lists_of(
@@ -150,9 +170,18 @@ def lists_of(
     """The lists that the recommender serves to the test users, if any metric needs them."""
     if all(METRICS[name].kind == "error" for name in selection.asked or METRICS):
         return None
-    return recommender.recommend(
-        truth.user_ids.values, max(selection.cutoffs), repeats=truth.repeats, **dials
-    )
+    k = max(selection.cutoffs)
+    if truth.prefixes is None:
+        return recommender.recommend(truth.user_ids, k, repeats=truth.repeats, task="period", **dials)
+    selection.names(truth, has_lists=True, has_predictions=False)  # refuses a test set with no case
+    engine, ids, parts = recommender._engine, truth.list_ids.values, []
+    call = Recommendation.of(engine, [], RecommendRequest(k=k, task="next", repeats=truth.repeats, **dials))
+    batches = truth.prefixes.batches(TrainingSet.behind(recommender), engine.query_builder.described)
+    with progress.task("Ranking", len(truth)) as advance:
+        for part, queries in batches:
+            parts.append(item_frame(engine, call.lists(queries)[0], ids[part], ()))
+            advance(len(queries))
+    return frames.stacked(parts)
 
 
 def measure_model(
@@ -163,7 +192,8 @@ def measure_model(
     lists: pl.DataFrame | None,
 ) -> Result:
     predictions, notes, test = None, [], truth.test
-    if test.scale and recommender.histories.scale and {"rmse", "mae"} & set(selection.asked or METRICS):
+    has_ratings = truth.task == "period" and test.scale and recommender.histories.scale
+    if has_ratings and {"rmse", "mae"} & set(selection.asked or METRICS):
         predictions = recommender.predict(test)["prediction"].to_numpy()
         if not recommender.model.predicts_ratings:
             notes.append(
@@ -190,7 +220,7 @@ def _measure(
         diversity_by = listed(truth.training.categories) or "co-occurrence"
         if not truth.training.categories and len(truth) > MAX_CO_OCCURRENCE_LISTS:
             diversity_by += f", on an even sample of at most {MAX_CO_OCCURRENCE_LISTS:,} lists"
-    users = truth.test.n_users if scorer is None else len(truth)
+    users = truth.test.n_users if scorer is None else truth.user_ids.n_unique()
     return Result(
         name,
         EvaluationSettings(
@@ -199,8 +229,11 @@ def _measure(
             truth.liked,
             truth.graded,
             users,
-            truth.test.n_users - users,
+            truth.test.log.n_histories - users,
             diversity_by,
+            truth.task,
+            truth.method,
+            None if truth.prefixes is None else len(truth),
         ),
         (*truth.notes, *notes, *diagnostics.leaks(truth, scorer is not None, bool(errors))),
         tuple(
@@ -208,7 +241,7 @@ def _measure(
             for name in names
             for key in ([name] if name in errors else [f"{name}@{k}" for k in selection.cutoffs])
         ),
-        None if scorer is None else scorer.per_user(names),
+        None if scorer is None else scorer.per_list(names),
         errors_per_user(truth.test, predictions, errors) if errors and predictions is not None else None,
         {} if scorer is None else scorer.overall(names),
         functools.partial(_groups, scorer),

@@ -16,6 +16,7 @@ Count = Annotated[int, Meta(ge=1)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Repeats = Literal["exclude", "allow", "only"]
+Task = Literal["next", "period"]
 Seed = Annotated[int, Meta(ge=0)]
 
 

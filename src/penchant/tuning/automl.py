@@ -16,7 +16,7 @@ from penchant.models import REGISTRY, Blend, Model, Popular, as_model
 from penchant.models.weighting import RankingModel
 from penchant.runtime import progress
 from penchant.runtime.forking import require_polars_threads
-from penchant.runtime.options import Repeats
+from penchant.runtime.options import Repeats, Task
 from penchant.runtime.terminal import Terminal
 from penchant.tuning import blending, reranking, validation, verdict
 from penchant.tuning.budget import Budget, now
@@ -26,6 +26,7 @@ from penchant.tuning.validation import TargetMetric, UserBatch, Validation, Vali
 
 _RATER_SHARE = 0.3
 _MAX_MEMBERS = 6
+_CASES_PER_USER = 2  # a case has one target, and so tells less than a user does
 _MANY_REPEATS = 0.2
 _BLENDING_SHARE = 0.1  # of the budget
 _LEEWAY = 0.05  # of the budget
@@ -40,6 +41,7 @@ class ModelSelection:
     seed: int
     time_budget: Budget
     max_trials: float
+    task: Task = "period"
     only_factors: bool = False
     """Whether the result must be one that approximate search can index."""
     _tried: list[tuple[Trial, TargetMetric]] = field(default_factory=list)
@@ -54,7 +56,7 @@ class ModelSelection:
         if self.target.is_error:
             return self._fitted(self._rater(self._studies(rating=True), self.time_budget, tunes=True))
         rater, time_budget = None, self.time_budget
-        if self.data.scale is not None:
+        if self.data.scale is not None and self.task == "period":
             held = validation.for_ratings(self.data, None, TargetMetric.of("rmse"), self.seed)
             best = held and self._best(
                 self._studies(rating=True), held, time_budget.share(_RATER_SHARE), False
@@ -69,7 +71,8 @@ class ModelSelection:
             studies = [study for study in studies if study.base.starts_warm and not study.base.uses_features]
         chosen = self._ranking(studies, time_budget, blends=True)
         if chosen is None and not self._sentences:
-            return self._fitted(rater or as_model("ials" if len(self.data) else "content"))
+            usual = "sequence" if self.task == "next" and not self.only_factors else "ials"
+            return self._fitted(rater or as_model(usual if len(self.data) else "content"))
         if chosen is None:
             chosen = as_model("ials")
             self._sentences.append("There are too few users to compare lists on, so those come from ials.")
@@ -94,6 +97,10 @@ class ModelSelection:
         priorities = {
             model: model.rating_search_priority if rating else model.search_priority for model in models
         }
+        if self.task == "next":  # straight after the baseline, since they are the likeliest to win
+            priorities |= {model: priorities[Popular()] for model in models if model.needs_order}
+        else:
+            priorities |= {model: None for model in models if model.needs_order}
         studies = [
             Study(model, [model])
             for model in sorted(models, key=lambda model: priorities[model] or 0)
@@ -114,7 +121,12 @@ class ModelSelection:
 
     def _ranking(self, studies: list[Study], time_budget: Budget, blends: bool) -> Model | None:
         users = int(np.clip(80 * time_budget.seconds, 2_000, 12_000)) if time_budget.is_limited else 5_000
-        held = validation.for_lists(self.data, self.holdout, self.target, self.repeats, self.seed, users)
+        held_back = (self.data, self.holdout, self.target, self.repeats, self.seed)
+        held = (
+            validation.for_next_item(*held_back, _CASES_PER_USER * users)
+            if self.task == "next"
+            else validation.for_lists(*held_back, users)
+        )
         best = held and self._best(studies, held, time_budget, True, held if blends else None)
         return best.model if best else None
 
@@ -188,7 +200,7 @@ class ModelSelection:
         spare = (
             search.time_budget.left() - sum(map(refit_seconds, used)) + _LEEWAY * search.time_budget.seconds
         )
-        if not self.only_factors and reranking.expected_seconds(held) < spare:
+        if self.task == "period" and not self.only_factors and reranking.expected_seconds(held) < spare:
             blends.append(reranking.reranked(mixed, held))
         return blends
 
@@ -210,13 +222,17 @@ class ModelSelection:
                 progress.note(line)
         artifact = FitInputs.for_model(self.data, model, self.seed).artifact(model, self.repeats)
         board = verdict.leaderboard(self._tried) if self._tried else None
-        return Recommender(replace(artifact, leaderboard=board, verdict="\n".join(self._sentences)))
+        return Recommender(
+            replace(artifact, task=self.task, leaderboard=board, verdict="\n".join(self._sentences))
+        )
 
 
 def _blending_seconds(time_budget: Budget, held: Validation[UserBatch] | None) -> float | None:
     """A share of the budget for the weights, and at most another for the trees."""
     share = _BLENDING_SHARE * time_budget.seconds
-    return None if held is None else share + min(reranking.expected_seconds(held), share)
+    if held is None:
+        return None
+    return share + (min(reranking.expected_seconds(held), share) if held.task == "period" else 0)
 
 
 @contextmanager

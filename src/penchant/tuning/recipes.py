@@ -14,16 +14,23 @@ from penchant.io.read import read_like
 from penchant.io.saved_options import differences, spelling_differences
 from penchant.models import Model, as_model
 from penchant.runtime.files import PathLike, as_path
-from penchant.runtime.options import Repeats, Seed, checked
+from penchant.runtime.options import Repeats, Seed, Task, checked
 
 RecipeLike = PathLike | Mapping[str, Any]
 
-_SETTINGS = {"repeats": Repeats, "seed": Seed, "index": Literal["exact", "ann"], "recall": Recall}
+_SETTINGS = {
+    "task": Task,
+    "repeats": Repeats,
+    "seed": Seed,
+    "index": Literal["exact", "ann"],
+    "recall": Recall,
+}
 
 
 @dataclass(frozen=True)
 class Recipe:
     model: Model
+    task: Task | None
     repeats: Repeats | None
     seed: int | None
     index: Literal["exact", "ann"] | None

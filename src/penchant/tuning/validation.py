@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from penchant.data.dataset import Dataset
 from penchant.data.sparse import SparseRows
 from penchant.engine.fitting import FitInputs, has_features
 from penchant.errors import PenchantError
-from penchant.evaluation import split
+from penchant.evaluation import split, tasks
 from penchant.evaluation.metrics import definitions
 from penchant.evaluation.metrics.formulas import PerUser, RelevanceJudgments
 from penchant.evaluation.metrics.training import TrainingSet
@@ -24,7 +24,7 @@ from penchant.evaluation.split import Split
 from penchant.models.base import Queries
 from penchant.ranking.lists import Lists
 from penchant.ranking.ranker import Ranker
-from penchant.runtime.options import Count, Repeats, checked
+from penchant.runtime.options import Count, Repeats, Task, checked
 
 MIN_UNITS = 100
 """With fewer users, or ratings, to judge by, a search would choose by chance."""
@@ -32,6 +32,7 @@ MIN_UNITS = 100
 _ENOUGH_USERS = 2_000
 _MAX_FOLDS = 3
 _MAX_RATINGS = 500_000
+_MAX_QUERY_EVENTS = 4_000_000  # of a fold's cases, whose queries are kept for all trials
 _FIRST_BATCH_SHARE = 0.25
 
 
@@ -81,20 +82,26 @@ class ValidationBatch(ABC):
 
 @dataclass(frozen=True, eq=False)
 class UserBatch(ValidationBatch):
-    rows: NDArray[np.int32]
-    relevant: SparseRows
-    repeats: Repeats
-    ids: pl.Series
+    """Some users or, for the next item, some cases."""
+
+    truth: GroundTruth
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.truth)
+
+    @property
+    def relevant(self) -> SparseRows:
+        return self.truth.relevant
 
     @functools.cached_property
     def queries(self) -> Queries:
-        return Queries(self.prepared.data.histories, self.rows, True, None, self.prepared.user_features)
+        histories, described = self.prepared.data.histories, self.prepared.user_features
+        if self.truth.prefixes is not None:
+            return self.truth.prefixes.queries(histories, self.truth.training_rows, described).for_next_item()
+        return Queries(histories, self.truth.training_rows, True, None, described)
 
     def lists(self, ranker: Ranker, k: int) -> Lists:
-        return ranker.recommend(self.queries, min(k, ranker.histories.n_items), None, self.repeats)
+        return ranker.recommend(self.queries, min(k, ranker.histories.n_items), None, self.truth.repeats)
 
     def user_scores(self, ranker: Ranker) -> PerUser:
         return score_lists(self.lists(ranker, self.target.k), self.relevant, self.target)
@@ -128,6 +135,7 @@ class Validation[P: ValidationBatch]:
     """In the order in which a trial is scored on them. It may be dropped after any."""
     how: str
     cut: Cut = "period"
+    task: Task = "period"
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
@@ -135,7 +143,7 @@ class Validation[P: ValidationBatch]:
     @functools.cached_property
     def units(self) -> NDArray[np.integer]:
         """A number for each merit. A user who is in several folds has one number."""
-        ids = [part.ids for part in self.parts if isinstance(part, UserBatch)]
+        ids = [part.truth.user_ids.cast(pl.String) for part in self.parts if isinstance(part, UserBatch)]
         return pl.concat(ids).rank("dense").to_numpy() - 1 if ids else np.arange(len(self))
 
     @property
@@ -160,7 +168,7 @@ def for_lists(
         return _of_folds([_fold(Split(data, holdout), repeats, seed)], "as given", target, max_users)
     if holdout == "time" or (holdout is None and _is_used_in_time(data)):
         split.times_of(data)
-        folds = _latest_periods(data, repeats, seed)
+        folds = _rolling_folds(data, _latest_period, repeats, seed)
         returning = sum(np.count_nonzero(truth.training_rows >= 0) for _, truth in folds)
         if holdout or returning >= MIN_UNITS:
             how = "the latest tenth of the log" + f", in {len(folds)} rolling folds" * (len(folds) > 1)
@@ -172,6 +180,31 @@ def for_lists(
             folds.append(_fold(parts, repeats, seed))
     held = _of_folds(folds, how + f", {len(folds)} times over" * (len(folds) > 1), target, max_users)
     return held and replace(held, cut="rows and items" if new else "rows")
+
+
+def for_next_item(
+    data: Dataset,
+    holdout: str | Dataset | None,
+    target: TargetMetric,
+    repeats: Repeats,
+    seed: int,
+    max_cases: int,
+) -> Validation[UserBatch] | None:
+    """None if the data is too small to judge by."""
+    if isinstance(holdout, Dataset):
+        folds, how = [_fold(Split(data, holdout), repeats, seed, "next")], "as given"
+    else:
+        cut: Callable[[Dataset], Split] = tasks.split_for_next
+        how = "each user's last " + ("event" if data.log.baskets is None else "basket")
+        if holdout == "time":
+            split.times_of(data)
+            cut, how = _latest_period, "the latest tenth of the log"
+        elif tasks.histories_are_sessions(data):
+            how = "the latest sessions"
+        folds = _rolling_folds(data, cut, repeats, seed, "next")
+        how += f", in {len(folds)} rolling folds" * (len(folds) > 1)
+    held = _of_folds(folds, how, target, max_cases)
+    return held and replace(held, task="next")
 
 
 def for_ratings(
@@ -188,7 +221,7 @@ def for_ratings(
     if held.log.ratings is None:
         raise PenchantError(f"{target.name} needs ratings, and the validation data has none.")
     prepared, some = FitInputs.for_search(train, seed), slice(None, None, len(held) // _MAX_RATINGS + 1)
-    users = prepared.data.log.user_ids.index(held.user_ids)[held.log.users[some]]
+    users = TrainingSet.of(prepared.data).rows_of(held)[held.log.users[some]]
     items = prepared.data.log.item_ids.index(held.item_ids)[held.log.items[some]]
     return Validation([RatingBatch(prepared, target, users, items, held.log.ratings[some])], how)
 
@@ -200,23 +233,32 @@ def _is_used_in_time(data: Dataset) -> bool:
     ) == bool(data.provenance.split)
 
 
-def _fold(parts: Split, repeats: Repeats, seed: int) -> tuple[FitInputs, GroundTruth]:
-    prepared = FitInputs.for_search(parts.train, seed)
-    return prepared, GroundTruth.of(parts.test, TrainingSet.of(prepared.data), repeats, None, False)
+def _fold(parts: Split, repeats: Repeats, seed: int, task: Task = "period") -> tuple[FitInputs, GroundTruth]:
+    """Anonymous histories stand in for users where there are too few of those to judge by."""
+    prepared, has_few_users = FitInputs.for_search(parts.train, seed), parts.test.n_users < MIN_UNITS
+    training = TrainingSet.of(prepared.data)
+    return prepared, GroundTruth.of(parts.test, training, repeats, None, False, task, has_few_users)
 
 
 def _wants_more(folds: list[tuple[FitInputs, GroundTruth]]) -> bool:
     return len(folds) < _MAX_FOLDS and sum(len(truth) for _, truth in folds) < _ENOUGH_USERS
 
 
-def _latest_periods(data: Dataset, repeats: Repeats, seed: int) -> list[tuple[FitInputs, GroundTruth]]:
+def _latest_period(data: Dataset) -> Split:
+    return split.by_time(data, 0.1)
+
+
+def _rolling_folds(
+    data: Dataset, cut: Callable[[Dataset], Split], repeats: Repeats, seed: int, task: Task = "period"
+) -> list[tuple[FitInputs, GroundTruth]]:
+    """Each fold cuts the training set of the one before."""
     folds: list[tuple[FitInputs, GroundTruth]] = []
     while _wants_more(folds):
         try:
-            parts = split.by_time(data, 0.1)
-        except PenchantError:  # all that is left has one time
+            parts = cut(data)
+        except PenchantError:  # what is left has one time, or one step in each history
             break
-        folds.append(_fold(parts, repeats, seed))
+        folds.append(_fold(parts, repeats, seed, task))
         data = parts.train
     return folds
 
@@ -245,19 +287,15 @@ def _of_folds(
 ) -> Validation[UserBatch] | None:
     parts = []
     for prepared, truth in folds:
-        chosen = np.random.default_rng(0).permutation(len(truth))[:max_users].astype(np.int32)
+        chosen = np.random.default_rng(0).permutation(len(truth))[:max_users]
+        if truth.prefixes is not None and truth.training is not None:
+            events = np.cumsum(truth.prefixes.take(chosen).lengths(truth.training))
+            chosen = chosen[: max(int(events.searchsorted(_MAX_QUERY_EVENTS)), MIN_UNITS)]
         first = (
             int(len(chosen) * _FIRST_BATCH_SHARE) if len(folds) == 1 and len(chosen) >= _ENOUGH_USERS else 0
         )
         parts += [
-            UserBatch(
-                prepared,
-                target,
-                truth.training_rows[some],
-                truth.relevant.take(some),
-                truth.repeats,
-                truth.user_ids.values[some].cast(pl.String),
-            )
+            UserBatch(prepared, target, truth.take(some))
             for some in (chosen[:first], chosen[first:])
             if len(some)
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from penchant.errors import counted
@@ -46,19 +45,22 @@ def leaderboard(trials: Sequence[tuple[Trial, TargetMetric]]) -> pl.DataFrame:
 def verdict(chosen: Trial, search: HyperparameterSearch, baseline: Trial | None) -> str:
     validation, target = search.validation, search.validation.target
     score, unit = target.shown(chosen.mean_score or 0), "rating" if target.is_error else "user"
+    units = int(validation.units.max()) + 1
+    measured = f"on {counted(units, unit)}"
+    if validation.task == "next":
+        histories = "1 history" if units == 1 else f"{units:,} histories"
+        measured = f"for the next item, on {counted(len(validation), 'case')} of {histories}"
     text = (
         f"Chose {chosen.model.label()}{' to predict ratings' * target.is_error}, after "
-        f"{counted(len(search.trials), 'trial')}. Its {label_of(target.key)} is {score:.4f} on "
-        f"{counted(int(validation.units.max()) + 1, unit)} held back ({validation.how})"
+        f"{counted(len(search.trials), 'trial')}. Its {label_of(target.key)} is {score:.4f} "
+        f"{measured} held back ({validation.how})"
     )
     if baseline is None or baseline is chosen or baseline.status != "done":
         return f"{text}."
     other = target.shown(baseline.mean_score or 0)
     if target.is_error:
         return f"{text}, against {other:.4f} for {baseline.model.label()}."
-    gains = chosen.user_scores - baseline.user_scores
-    by_user = np.bincount(validation.units, gains - gains.mean())
-    gain = intervals.around(float(gains.mean()), by_user * len(by_user) / len(gains))
+    gain = intervals.mean_of(chosen.user_scores - baseline.user_scores, units=validation.units)
     times = f"{score / other:.2f} times" if other else "against"
     return (
         f"{text}: {times} popularity's {other:.4f}, and ahead by {gain.value:.4f} "

@@ -3,12 +3,13 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from penchant.cli.arguments import Cutoffs, Data, Reading, Splitting, chosen_model
+from penchant.cli.arguments import Cutoffs, Data, MeasuredTask, Reading, Splitting, chosen_model
 from penchant.cli.output import Output
 from penchant.errors import PenchantError
 from penchant.runtime import progress
 from penchant.runtime.files import writable_path
 lazy import penchant as pc
+lazy from penchant.evaluation.tasks import default_task
 
 
 def compare(
@@ -18,6 +19,7 @@ def compare(
     models: Annotated[
         list[str] | None, Parameter(alias="--model", consume_multiple=True, metavar="NAME...")
     ] = None,
+    task: MeasuredTask = None,
     report: Path | None = None,
     k: Cutoffs = (10,),
     metric: str = "ndcg",
@@ -51,10 +53,14 @@ def compare(
     chosen = [chosen_model(name, [settings]) if settings else name for name, _, settings in named]
     dataset = reading.read(data)
     options: dict[str, Any] = {"metric": metric, "repeats": repeats, "graded": graded, "seed": splitting.seed}
+    task = task or default_task(dataset)
     if test_file is not None:
-        board = pc.compare(dataset, chosen or None, k, test=reading.read(test_file), **options)
+        options["test"] = reading.read(test_file)
+    elif task == "next" and splitting.by is None and splitting.known is None:
+        options |= {"test": splitting.test, "folds": 1 if splitting.folds is None else splitting.folds}
     else:
-        board = pc.compare(dataset, chosen or None, k, splits=splitting.apply(dataset), **options)
+        options["splits"] = splitting.apply(dataset)
+    board = pc.compare(dataset, chosen or None, k, task=task, **options)
     output.report(board)
     if report is not None:
         board.to_html(report)

@@ -1,4 +1,4 @@
-from penchant.cli.arguments import Length, ModelFile, Reading, Repeats
+from penchant.cli.arguments import Length, MeasuredTask, ModelFile, Reading, Repeats
 from penchant.cli.output import Output
 lazy import penchant as pc
 
@@ -8,6 +8,7 @@ def dials(
     test: str,
     /,
     *,
+    task: MeasuredTask = None,
     k: Length = 10,
     repeats: Repeats = None,
     reading: Reading = Reading(),
@@ -21,4 +22,4 @@ def dials(
 
     output.check()
     reading.protect([test], output.output)
-    output.write([pc.dials(pc.load(model), reading.read(test), k, repeats=repeats)])
+    output.write([pc.dials(pc.load(model), reading.read(test), k, task=task, repeats=repeats)])

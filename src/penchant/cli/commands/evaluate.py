@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from penchant.cli.arguments import Cutoffs, Reading, Repeats
+from penchant.cli.arguments import Cutoffs, MeasuredTask, Reading, Repeats
 from penchant.cli.output import Output
 lazy import penchant as pc
 
@@ -13,6 +13,7 @@ def evaluate(
     test: str,
     /,
     *,
+    task: MeasuredTask = None,
     k: Cutoffs = (10,),
     train: str | None = None,
     metrics: Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="NAME...")] = None,
@@ -44,6 +45,7 @@ def evaluate(
     held_out, training = reading.read(test), None if train is None else reading.read(train)
     names = None if metrics is None else ",".join(metrics).split(",")
     options: dict[str, Any] = {
+        "task": task,
         "repeats": repeats,
         "graded": graded,
         "diversity": diversity,

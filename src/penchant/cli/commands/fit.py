@@ -21,6 +21,13 @@ TunedFor = Annotated[
     Literal["exclude", "allow", "only"] | None,
     Parameter(help="What lists do with items that a user already has: exclude them, except under buy-again."),
 ]
+FittedTask = Annotated[
+    Literal["period", "next"] | None,
+    Parameter(
+        help="What lists are for: the coming days (period), or the very next item (next). The default is "
+        "period, except in a search on a log of sessions, or for a sequential model's settings."
+    ),
+]
 
 
 def fit(
@@ -31,6 +38,7 @@ def fit(
     model: str | None = None,
     settings: Annotated[Assignments, Parameter(name="--set")] = None,
     recipe: Path | None = None,
+    task: FittedTask = None,
     repeats: TunedFor = None,
     seed: int | None = None,
     start: Path | None = None,
@@ -63,6 +71,8 @@ def fit(
     elif settings:
         raise PenchantError("--set needs a model to set. Name one with --model.")
     if spark is not None:
+        if task == "next":
+            raise PenchantError("--spark fits for the period alone. Leave --task out.")
         if recipe or start or recall or index == "ann" or searching != Searching():
             raise PenchantError("--spark fits one named model, with no search, recipe, start or index.")
         reading.protect([data], output)
@@ -71,7 +81,7 @@ def fit(
     reading.protect([str(recipe or "")], writable_path(output))
     saved = None if recipe is None else Recipe.of(recipe)
     options: dict[str, Any] = searching.options() | {"repeats": repeats, "seed": seed, "start": earlier}
-    options |= {"index": index, "recall": recall, "recipe": saved and replace(saved, read=None)}
+    options |= {"task": task, "index": index, "recall": recall, "recipe": saved and replace(saved, read=None)}
 
     def fitting(dataset: Dataset) -> Recommender:
         if saved:

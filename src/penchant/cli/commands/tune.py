@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from penchant.cli.arguments import Assignments, Data, Reading, Searching, chosen_model
-from penchant.cli.commands.fit import ModelOutput, TunedFor, fit_and_save
+from penchant.cli.commands.fit import FittedTask, ModelOutput, TunedFor, fit_and_save
 lazy import penchant as pc
 
 
@@ -14,6 +14,7 @@ def tune(
     output: ModelOutput,
     model: str,
     settings: Annotated[Assignments, Parameter(name="--set")] = None,
+    task: FittedTask = None,
     repeats: TunedFor = None,
     seed: int = 0,
     searching: Searching = Searching(),
@@ -28,5 +29,5 @@ def tune(
     """
 
     chosen = chosen_model(model, settings)
-    options: dict[str, Any] = searching.options() | {"repeats": repeats, "seed": seed}
+    options: dict[str, Any] = searching.options() | {"task": task, "repeats": repeats, "seed": seed}
     fit_and_save(lambda dataset: pc.tune(dataset, chosen, **options), data, output, searching, reading)

@@ -27,7 +27,7 @@ METRICS = {
     "f1": Metric("F1", "accuracy", "The harmonic mean of each user's precision and recall."),
     "map": Metric("MAP", "accuracy", "The sum of the precision at each hit, over min(relevant items, k)."),
     "mrr": Metric("MRR", "accuracy", "1 over the rank of the first hit; 0 with no hit in the first k."),
-    "hit_rate": Metric("Hit rate", "accuracy", "The share of users with at least one hit."),
+    "hit_rate": Metric("Hit rate", "accuracy", "The share of lists with at least one hit."),
     "dcg": Metric("DCG", "accuracy", "The sum over ranks of (2^grade − 1) / log₂(rank + 1).", highest=_ANY),
     "ndcg_linear": Metric("Linear NDCG", "accuracy", "NDCG with the grade itself as the gain."),
     "recall_capped": Metric("Capped recall", "accuracy", "Hits over min(relevant items, k)."),

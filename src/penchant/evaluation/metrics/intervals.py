@@ -30,10 +30,26 @@ def around(value: float, deviations: NDArray[np.float64], together: int = 1) -> 
     return Estimate(value, value - half, value + half)
 
 
-def mean_of(values: NDArray[np.float64], together: int = 1) -> Estimate:
-    """The mean of the values that are not NaN."""
-    defined = values[~np.isnan(values)]
-    return around(float(defined.mean()), defined, together) if len(defined) else Estimate(np.nan)
+def mean_and_effects(
+    values: NDArray[np.float64], units: NDArray[np.integer] | None = None
+) -> tuple[float, NDArray[np.float64]]:
+    """The mean of the values that are not NaN, and each user's effect on it.
+
+    Where a user has several values, `units` numbers the user of each.
+    """
+    is_defined = ~np.isnan(values)
+    if not len(defined := values[is_defined]):
+        return np.nan, defined
+    if units is None:
+        return float(defined.mean()), defined
+    counts, sums = (np.bincount(units[is_defined], weights) for weights in (None, defined))
+    return pooled_error(sums[counts > 0] / counts[counts > 0], counts[counts > 0].astype(float), 1)
+
+
+def mean_of(
+    values: NDArray[np.float64], together: int = 1, units: NDArray[np.integer] | None = None
+) -> Estimate:
+    return around(*mean_and_effects(values, units), together)
 
 
 def pooled_error(
@@ -46,5 +62,5 @@ def pooled_error(
     sums = errors**power * counts
     mean = float(sums.sum() / counts.sum())
     value = mean ** (1 / power)
-    slope = value / (power * mean) if mean else 0.0
+    slope = value / (power * mean) if mean else float(power == 1)
     return value, slope * (sums - mean * counts) / counts.mean()

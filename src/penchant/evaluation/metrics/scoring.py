@@ -23,8 +23,12 @@ class Segment:
     """Some users, or some of each user's relevant items, scored separately."""
 
     name: str
-    per_user: pl.DataFrame
+    per_list: pl.DataFrame
     share_of_lists: float | None = None
+
+    @property
+    def users(self) -> int:
+        return self.per_list["user_id"].n_unique()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +41,7 @@ class MetricScorer:
     def judged(self) -> RelevanceJudgments:
         return RelevanceJudgments.of(self.listed, self.truth.relevant)
 
-    def per_user(self, names: Sequence[str]) -> pl.DataFrame:
+    def per_list(self, names: Sequence[str]) -> pl.DataFrame:
         """`user_id`, the number of `relevant` items, and a column for each metric and cut-off."""
         formula_of = {
             name: self._formula(name) for name in names if METRICS[name].kind in ("accuracy", "list")
@@ -59,23 +63,22 @@ class MetricScorer:
         if training is None:
             return
         everyone, sizes = self._accuracy(self.judged), truth.history_sizes
+        kinds = {"new users": sizes == 0, "returning users": sizes > 0}
+        short, long = "light users", "heavy users"
+        if truth.prefixes is not None:
+            sizes, short, long = truth.prefixes.lengths(training), "short histories", "long histories"
         median = np.median(sizes[sizes > 0]) if sizes.any() else 0
-        for name, members in (
-            ("new users", sizes == 0),
-            ("returning users", sizes > 0),
-            ("light users", (sizes > 0) & (sizes <= median)),
-            ("heavy users", sizes > median),
-        ):
+        for name, members in (kinds | {short: (sizes > 0) & (sizes <= median), long: sizes > median}).items():
             yield Segment(name, everyone.filter(members))
 
         def part(name: str, is_relevant: NDArray[np.bool_], is_listed: NDArray[np.bool_]) -> Segment:
-            per_user = self._accuracy(
+            per_list = self._accuracy(
                 RelevanceJudgments(relevant.where(is_relevant), self.judged.grades * is_listed)
             )
             filled = self.listed >= 0
             return Segment(
                 name,
-                per_user.filter(pl.col("relevant") > 0),
+                per_list.filter(pl.col("relevant") > 0),
                 float(is_listed[filled].mean()) if filled.any() else None,
             )
 
@@ -86,7 +89,7 @@ class MetricScorer:
         for name, items in (("head items", head), ("tail items", is_old & ~head), ("new items", ~is_old)):
             yield part(name, items[relevant.columns], items[self.listed])
         if truth.repeats == "allow":
-            again = formulas.look_up(self.listed, training.seen, truth.training_rows) > 0
+            again = truth.repeats_among(self.listed)
             yield part("repeats", truth.is_repeat, again)
             yield part("discoveries", ~truth.is_repeat, ~again)
 
@@ -96,7 +99,7 @@ class MetricScorer:
     def _frame(
         self, judged: RelevanceJudgments, formula_of: dict[str, Callable[[int], PerUser]]
     ) -> pl.DataFrame:
-        columns = [self.truth.user_ids.values, pl.Series("relevant", judged.relevant.row_counts)]
+        columns = [self.truth.user_ids, pl.Series("relevant", judged.relevant.row_counts)]
         columns += [
             pl.Series(f"{name}@{k}", formula(k), nan_to_null=True)
             for name, formula in formula_of.items()
@@ -112,7 +115,12 @@ class MetricScorer:
             return functools.partial(formulas.uniqueness, listed)
         assert training is not None
         if name == "serendipity":
-            popular = training.popular_lists(truth.training_rows, max(self.cutoffs), truth.repeats)
+            popular = np.vstack(
+                [
+                    training.popular_lists(some, max(self.cutoffs), truth.repeats)
+                    for _, some in truth.batches()
+                ]
+            )
             return lambda k: formulas.serendipity(listed, k, self.judged, popular)
         if name == "diversity":
             step = 1 if training.categories else -(-len(listed) // MAX_CO_OCCURRENCE_LISTS)

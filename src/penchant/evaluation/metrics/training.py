@@ -47,6 +47,24 @@ class TrainingSet:
         return pairs.as_ones()
 
     @functools.cached_property
+    def consumed(self) -> SparseRows:
+        """A 1 for each pair that would be a repeat. Where a log has purchases, a view makes none."""
+        consumed = self.histories.consumed
+        return self.seen if consumed is self.histories else consumed.matrix().as_ones()
+
+    def rows_of(self, test: Dataset) -> NDArray[np.int32]:
+        """The row of each of the test set's histories, or −1. An anonymous one is found by its session."""
+        rows, log, histories = self.user_ids.index(test.user_ids), test.log, self.histories
+        if log.n_histories == test.n_users:
+            return rows
+        anonymous = len(self.user_ids) + np.flatnonzero(histories.events.row_counts[len(self.user_ids) :])
+        keys = histories.history_keys(histories.events.row_start[anonymous])
+        wanted, order = np.unique(log.history_keys(log.is_anonymous)), keys.argsort()
+        found = np.append(order, -1)[keys.searchsorted(wanted, sorter=order)]
+        is_known = np.append(keys, 0)[found] == wanted
+        return np.append(rows, np.where(is_known, np.append(anonymous, -1)[found], -1)).astype(np.int32)
+
+    @functools.cached_property
     def head(self) -> NDArray[np.bool_]:
         return head_items(self.seen.column_counts)
 
@@ -58,11 +76,11 @@ class TrainingSet:
     def item_vectors(self) -> SparseRows:
         return item_similarity.sparse_vectors(self.items, self.histories)
 
-    def popular_lists(self, rows: NDArray[np.int32], k: int, repeats: Repeats) -> NDArray[np.int32]:
-        """What popularity would list for the users at `rows`."""
+    @functools.cached_property
+    def _popular(self) -> Ranker:
         fitted = Popular().fit(self.histories, FitContext())
-        ranker = Ranker(Popular(), fitted, Fallback(fitted, False, None), self.histories)
-        lists = ranker.recommend(
-            Queries(self.histories, rows, stored=True), min(k, self.items.height), None, repeats
-        )
-        return lists.padded()
+        return Ranker(Popular(), fitted, Fallback(fitted, False, None), self.histories)
+
+    def popular_lists(self, queries: Queries, k: int, repeats: Repeats) -> NDArray[np.int32]:
+        """What popularity would list."""
+        return self._popular.recommend(queries, min(k, self.items.height), None, repeats).padded()

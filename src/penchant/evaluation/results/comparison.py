@@ -121,9 +121,10 @@ class Comparison(Exports):
     def side_metrics(self) -> list[str]:
         """The few metrics shown beside the ranking metric."""
         k = next(key for key in self.entries[0].result if "@" in key).partition("@")[2]
+        has_one_target = self.settings.method in ("leave one out", "every prefix")
+        accuracy = ("ndcg", "hit_rate", "mrr") if has_one_target else ("ndcg", "recall")
         keys = [
-            f"{name}@{self.metric.partition('@')[2] or k}"
-            for name in ("ndcg", "recall", "coverage", "diversity")
+            f"{name}@{self.metric.partition('@')[2] or k}" for name in (*accuracy, "coverage", "diversity")
         ]
         return [key for key in [*keys, "rmse"] if key != self.metric and key in self.table.columns]
 
@@ -194,8 +195,8 @@ class Comparison(Exports):
             sentences.append(f"It cannot be told apart from {' or '.join(close)}.")
         elif rivals and all(self.is_behind(entry.label) for entry in rivals):
             sentences.append("No other model is within chance of it.")
-        new_users = next(group for group in leader.result.groups if group.name == "new users").per_user.height
-        if new_users > self.settings.users / 2:
+        new_users = next(group for group in leader.result.groups if group.name == "new users").users
+        if self.settings.task == "period" and new_users > self.settings.users / 2:
             sentences.append(
                 f"{new_users / self.settings.users:.0%} of the test users are new, so "
                 "this mostly measures the fallback."

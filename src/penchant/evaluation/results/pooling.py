@@ -1,10 +1,11 @@
 """One result from those of several folds.
 
-A user's values are averaged over their folds first, so that they count once in every interval.
+A user's values are averaged over their folds first, so that they count once in every interval. Cases
+of the next item stay apart, since their intervals already group them by user.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -29,18 +30,26 @@ def _by_user(frames: Sequence[pl.DataFrame | None]) -> pl.DataFrame | None:
     return pl.concat(present, how="vertical_relaxed").group_by("user_id").agg(merged).sort("user_id")
 
 
-def _group(folds: Sequence[Segment]) -> Segment:
+def _stacked(frames: Sequence[pl.DataFrame | None]) -> pl.DataFrame | None:
+    return pl.concat((frame for frame in frames if frame is not None), how="vertical_relaxed")
+
+
+def _group(
+    folds: Sequence[Segment], merged: Callable[[Sequence[pl.DataFrame | None]], pl.DataFrame | None]
+) -> Segment:
     shares = [group.share_of_lists for group in folds if group.share_of_lists is not None]
-    per_user = _by_user([group.per_user for group in folds])
-    assert per_user is not None
-    return Segment(folds[0].name, per_user, fmean(shares) if shares else None)
+    per_list = merged([group.per_list for group in folds])
+    assert per_list is not None
+    return Segment(folds[0].name, per_list, fmean(shares) if shares else None)
 
 
 def pooled(folds: Sequence[Result], split: str, test_users: int) -> Result:
     first = folds[0]
-    groups = [_group(same) for same in zip(*(fold.groups for fold in folds), strict=True)]
-    of_lists = _by_user([fold.of_lists for fold in folds])
-    users = 0 if of_lists is None else of_lists.height
+    merged = _by_user if first.settings.cases is None else _stacked
+    groups = [_group(same, merged) for same in zip(*(fold.groups for fold in folds), strict=True)]
+    of_lists = merged([fold.of_lists for fold in folds])
+    users = 0 if of_lists is None else of_lists["user_id"].n_unique()
+    cases = sum(fold.settings.cases or 0 for fold in folds) or None
     notes = [
         f"Fold {number}: {note}" if any(note not in other.notes for other in folds) else note
         for number, fold in enumerate(folds, 1)
@@ -48,7 +57,9 @@ def pooled(folds: Sequence[Result], split: str, test_users: int) -> Result:
     ]
     return replace(
         first,
-        settings=replace(first.settings, split=split, users=users, users_left_out=test_users - users),
+        settings=replace(
+            first.settings, split=split, users=users, users_left_out=test_users - users, cases=cases
+        ),
         notes=tuple(dict.fromkeys(notes)),
         of_lists=of_lists,
         of_ratings=_by_user([fold.of_ratings for fold in folds]),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant.errors import PenchantError, counted, no_such
 from penchant.evaluation.metrics import intervals
@@ -19,9 +20,14 @@ lazy from penchant.evaluation.report.html import render
 
 _POWERS = {"rmse": 2, "mae": 1}
 _REPEATS = {
-    "exclude": "Items that a user had in training are left out.",
-    "allow": "Items that a user had in training may be listed again, and count.",
-    "only": "Only items that a user had in training are listed, and count.",
+    "exclude": "Items that a user had {} are left out.",
+    "allow": "Items that a user had {} may be listed again, and count.",
+    "only": "Only items that a user had {} are listed, and count.",
+}
+_METHODS = {
+    "leave one out": "The next item, leaving one out: each test event is predicted from its training history",
+    "every prefix": "The next item, after every prefix: each test event is predicted from all before it",
+    "next basket": "The next basket: each test basket is predicted from all before it",
 }
 
 
@@ -37,6 +43,13 @@ class EvaluationSettings:
     users_left_out: int
     """Test users to whom nothing was relevant."""
     diversity_by: str | None
+    task: str = "period"
+    method: str = "period"
+    """For the next item, "leave one out", "every prefix" or "next basket"."""
+    cases: int | None = None
+    """For the next item, how many lists were measured. A user may have several."""
+    candidates: str | None = "whole catalogue"
+    """What the lists were ranked from. That is not known of another tool's lists."""
 
     def describe(self) -> list[str]:
         """Sentences that state how the figures were made."""
@@ -44,11 +57,19 @@ class EvaluationSettings:
         if self.liked is not None:
             relevant = f"A test item is relevant if it was rated {self.liked:g} or more."
         left_out = f"; {self.users_left_out:,} with nothing relevant are left out" * bool(self.users_left_out)
+        method, had, means = [], "in training", f"Means are over {counted(self.users, 'user')}{left_out}."
+        if self.cases is not None:
+            method, had = [f"{_METHODS[self.method]}, over the {self.candidates}."], "earlier"
+            means = (
+                f"Means are over {counted(self.cases, 'case')} in {self.users:,} of the test set's "
+                f"{self.users + self.users_left_out:,} histories, and intervals treat histories as the sample."
+            )
         return [
+            *method,
             *([f"Split {self.split}."] if self.split else []),
             relevant + " NDCG is graded." * self.graded,
-            _REPEATS[self.repeats],
-            f"Means are over {counted(self.users, 'user')}{left_out}.",
+            _REPEATS[self.repeats].format(had),
+            means,
             *([f"Diversity is by {self.diversity_by}."] if self.diversity_by else []),
         ]
 
@@ -62,6 +83,7 @@ class Result(Mapping[str, float], Exports):
     notes: tuple[str, ...]
     keys_in_order: tuple[str, ...]
     of_lists: pl.DataFrame | None
+    """A row for each user or, for the next item, for each case."""
     of_ratings: pl.DataFrame | None
     of_catalogue: Mapping[str, float]
     make_groups: Callable[[], Sequence[Segment]] = field(default=tuple)
@@ -129,7 +151,8 @@ class Result(Mapping[str, float], Exports):
                 "Two results can be paired only if they were measured on the same test users."
             )
         if key not in _POWERS:
-            return intervals.mean_of((mine[key] - theirs[other.full_key(key)]).to_numpy(), together)
+            differences = (mine[key] - theirs[other.full_key(key)]).to_numpy()
+            return intervals.mean_of(differences, together, self._units)
         (value, effects), (other_value, other_effects) = self._effects(key), other._effects(key)
         return intervals.around(value - other_value, effects - other_effects, together)
 
@@ -140,8 +163,15 @@ class Result(Mapping[str, float], Exports):
                 self.of_ratings[key].to_numpy(), self.of_ratings["ratings"].to_numpy(), _POWERS[key]
             )
         assert self.of_lists is not None
-        values = self.of_lists[key].drop_nulls().to_numpy()
-        return float(values.mean()) if len(values) else np.nan, values
+        return intervals.mean_and_effects(self.of_lists[key].to_numpy(), self._units)
+
+    @functools.cached_property
+    def _units(self) -> NDArray[np.integer] | None:
+        return None if self.of_lists is None else self._units_of(self.of_lists)
+
+    def _units_of(self, per_list: pl.DataFrame) -> NDArray[np.integer] | None:
+        """A number for each row's user, where a user may have several rows."""
+        return None if self.settings.cases is None else per_list["user_id"].rank("dense").to_numpy()
 
     @functools.cached_property
     def table(self) -> pl.DataFrame:
@@ -153,7 +183,14 @@ class Result(Mapping[str, float], Exports):
 
     @functools.cached_property
     def per_user(self) -> pl.DataFrame:
-        """A row for each user who counts toward any metric; blank where one is not defined for them."""
+        """A row for each user who counts toward any metric; blank where one is not defined for them.
+
+        For the next item, it has the number of the user's `cases`, and the means over them.
+        """
+        if self.of_lists is not None and self.settings.cases is not None:
+            means = pl.exclude("relevant").mean()
+            by_user = self.of_lists.group_by("user_id", maintain_order=True)
+            return by_user.agg(pl.len().alias("cases"), pl.sum("relevant"), means)
         if self.of_lists is None or self.of_ratings is None:
             return next(frame for frame in (self.of_lists, self.of_ratings) if frame is not None)
         return self.of_lists.join(self.of_ratings, "user_id", "full", coalesce=True).sort("user_id")
@@ -165,17 +202,12 @@ class Result(Mapping[str, float], Exports):
     @functools.cached_property
     def breakdowns(self) -> pl.DataFrame:
         """`group, users, share_of_lists, metric, value, low, high`, for kinds of users and of items."""
-        rows = [
-            (
-                group.name,
-                group.per_user.height,
-                group.share_of_lists,
-                key,
-                *intervals.mean_of(group.per_user[key].to_numpy()).within(0, 1),
-            )
-            for group in self.groups
-            for key in group.per_user.columns[2:]
-        ]
+        rows = []
+        for group in self.groups:
+            users, units = group.users, self._units_of(group.per_list)
+            for key in group.per_list.columns[2:]:
+                estimate = intervals.mean_of(group.per_list[key].to_numpy(), units=units).within(0, 1)
+                rows.append((group.name, users, group.share_of_lists, key, *estimate))
         schema = {"group": pl.String, "users": pl.Int64, "share_of_lists": pl.Float64, "metric": pl.String}
         return pl.DataFrame(
             rows, schema | dict.fromkeys(Estimate._fields, pl.Float64), orient="row"
