@@ -1,5 +1,6 @@
 """The benchmark's data as Parquet files, made on first use."""
 
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -65,3 +66,37 @@ def fixed_split(name: str) -> tuple[Path, Path]:
 
 def online_retail() -> pc.Dataset:
     return pc.read(real("online-retail/online-retail.csv.gz"))
+
+
+def _last_left_out(name: str, whole: Callable[[], pc.Dataset]) -> tuple[Path, Path]:
+    split = functools.cache(lambda: pc.split.leave_last(whole()))
+    return (
+        kept(f"{name}-train.parquet", lambda: split().train.to_frame()),
+        kept(f"{name}-test.parquet", lambda: split().test.to_frame()),
+    )
+
+
+def amazon_beauty() -> tuple[Path, Path]:
+    """Ids alone, in the order of the rows, with each user's last event for testing."""
+    path = real("amazon-beauty/events.parquet")
+    return _last_left_out("amazon-beauty", lambda: pc.read(path, time=False, ordered=True))
+
+
+def movielens_1m_timed() -> tuple[Path, Path]:
+    """Every rating is an event, with each user's last for testing."""
+    path = real("ml-1m-timed/ratings.dat.gz")
+    return _last_left_out("ml-1m-timed", lambda: pc.read(path, rating=False))
+
+
+def sessions(name: str) -> tuple[Path, Path]:
+    """The published test rows are each prefix of each test session, the longest first. This joins them."""
+    train, cases = fixed_split(name)
+
+    def test_sessions() -> pl.DataFrame:
+        rows = pl.read_parquet(cases).with_columns(item_id=pl.concat_list("history", "next"))
+        whole = rows.filter(pl.col("item_id").ne_missing(pl.col("history").shift()))
+        assert whole["history"].list.len().sum() == rows.height
+        first = pl.read_parquet(train)["session_id"].max() + 1
+        return whole.select(session_id=first + pl.int_range(pl.len()), item_id="item_id").explode("item_id")
+
+    return train, kept(f"{name}-test.parquet", test_sessions)

@@ -37,6 +37,18 @@ def new_items(train: str, test: str, items: str, out: str, model: str) -> dict[s
     return {"seconds": seconds}
 
 
+def next_item(
+    train: str, test: str, ordered: bool, model: dict[str, Any], repeats: str, k: int
+) -> dict[str, Any]:
+    """Time a fit with the kernels loaded, and measure the next item over the whole catalogue."""
+    options = {"task": "next", "repeats": repeats}
+    pc.fit(pc.read(pl.read_parquet(train, n_rows=500), ordered=ordered), model, **options)
+    data = pc.read(train, ordered=ordered)
+    seconds, rec = timed(lambda: pc.fit(data, model, **options))
+    result = pc.evaluate(rec, pc.read(test, ordered=ordered), k, metrics=["hit_rate", "ndcg", "mrr"])
+    return {"seconds": seconds, "cases": result.settings.cases, **result}
+
+
 def all_lists(model: str, out: str) -> dict[str, float]:
     pc.load(model).recommend(1)
     unused = [pc.load(model) for _ in range(3)]  # so that each run packs the items itself

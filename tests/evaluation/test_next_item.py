@@ -35,7 +35,7 @@ def with_types(log):
 
 
 def halves(log):
-    is_late = pl.int_range(pl.len()) >= 0.75 * log.height
+    is_late = pl.col("timestamp") >= log["timestamp"].quantile(0.75)
     if "basket_id" in log.columns:
         is_late = is_late.all().over("basket_id")
     return log.filter(~is_late), log.filter(is_late)

@@ -58,7 +58,7 @@ MeasuredTask = Annotated[
     Literal["period", "next"] | None,
     Parameter(
         help="With period, each user gets one list for the whole test set. With next, each test event or "
-        "basket gets its own, from all before it. The default is period, except for a log of sessions."
+        "basket gets its own, from all before it. The default is what the model, or the log, is for."
     ),
 ]
 Columns = Annotated[

@@ -7,7 +7,7 @@ import polars as pl
 
 from penchant.engine.recommender import Recommender, load
 from penchant.errors import PenchantError, quoted
-from penchant.evaluation.evaluate import MetricSelection, lists_of, measure_model, task_of_test_set
+from penchant.evaluation.evaluate import MetricSelection, lists_of, measure_model, task_for
 from penchant.evaluation.metrics.training import TrainingSet
 from penchant.evaluation.metrics.truth import GroundTruth
 from penchant.evaluation.results.comparison import DialSweep
@@ -65,6 +65,6 @@ def dials(
         raise PenchantError(f"dials takes a recommender or its file, and not {quoted(recommender)}.")
     repeats = checked("repeats", repeats, Repeats | None) or recommender.repeats
     held_out = as_dataset(test)
-    task = checked("task", task, Task | None) or task_of_test_set(held_out)
+    task = checked("task", task, Task | None) or task_for(recommender, held_out)
     truth = GroundTruth.of(held_out, TrainingSet.behind(recommender), repeats, None, False, task)
     return _measure_settings(recommender.model.name, recommender, truth, checked("k", k, Count))

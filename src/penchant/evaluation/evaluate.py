@@ -107,8 +107,8 @@ def evaluate(
             or a table with a `prediction` for each test pair.
         k: Where to cut the lists, or several such places.
         task: "period" gives each user one list for the whole test set. "next" gives a list for each test
-            event or basket, from all that came before it. The default is "period", unless no test row has
-            a user.
+            event or basket, from all that came before it. The default is the recommender's own task, or
+            "next" if no test row has a user.
         train: For a table, the training set. A recommender carries its own.
         metrics: Names of the metrics. The default is all that apply.
         repeats: Whether items that a user had in training count. The default is the recommender's,
@@ -130,7 +130,7 @@ def evaluate(
     if isinstance(subject, Recommender):
         if train is not None:
             warn("The training set that was given is not used: a model carries its own.")
-        training, task = TrainingSet.behind(subject), task or task_of_test_set(held_out)
+        training, task = TrainingSet.behind(subject), task or task_for(subject, held_out)
         truth = GroundTruth.of(held_out, training, repeats or subject.repeats, liked, graded, task)
         served = lists_of(subject, truth, selection, diversity=diversity, novelty=novelty)
         return measure_model(subject.model.name, subject, truth, selection, served)
@@ -160,8 +160,8 @@ def evaluate(
     return replace(result, settings=replace(result.settings, candidates=None))
 
 
-def task_of_test_set(test: Dataset) -> Task:
-    return "period" if test.n_users else "next"
+def task_for(recommender: Recommender, test: Dataset) -> Task:
+    return recommender.task if test.n_users else "next"
 
 
 def lists_of(

@@ -62,7 +62,7 @@ class EvaluationSettings:
             method, had = [f"{_METHODS[self.method]}, over the {self.candidates}."], "earlier"
             means = (
                 f"Means are over {counted(self.cases, 'case')} in {self.users:,} of the test set's "
-                f"{self.users + self.users_left_out:,} histories, and intervals treat histories as the sample."
+                f"{self.users + self.users_left_out:,} histories. Intervals treat histories as the sample."
             )
         return [
             *method,
