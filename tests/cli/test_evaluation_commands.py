@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import penchant as pc
-from tests.logs import random_log
+from tests.logs import episodes, random_log
 
 
 @pytest.fixture(autouse=True)
@@ -76,3 +76,21 @@ def test_mistakes(penchant, line, message):
     result = penchant(line)
     assert result.status == 2
     assert message in result.err.splitlines()[-1]
+
+
+def test_each_command_takes_the_next_item_task(penchant):
+    episodes().write_csv("plays.csv")
+    penchant("split plays.csv --by leave-last -o last")
+    penchant("fit last/train.parquet --model item-knn --task next -o next")
+    assert pc.load("next").task == "next"
+    for task in ("next", "period"):
+        result = penchant(f"evaluate next last/test.parquet --task {task} --format json")
+        assert json.loads(result.out) == json.loads(
+            pc.evaluate("next", "last/test.parquet", task=task).to_json()
+        )
+    assert_frame_equal(
+        penchant("dials m test.parquet --task next").table, pc.dials("m", "test.parquet", task="next")
+    )
+    board = json.loads(penchant("compare plays.csv --task next --models sequence --format json").out)
+    assert board["settings"]["method"] == "leave one out"
+    assert "for the next item" in penchant("tune plays.csv --model ease --task next --trials 1 -o tuned").err
