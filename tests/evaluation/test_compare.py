@@ -64,6 +64,8 @@ def test_without_times_or_ratings():
     assert set(board.results) == {name for name, model in REGISTRY.items() if not model().needs_ratings} - {
         "buy-again",
         "blend",
+        "sequence",
+        "session-knn",
         *ON_FEATURES,
     }
     assert board.settings.split.startswith("at random")

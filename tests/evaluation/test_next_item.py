@@ -142,6 +142,16 @@ def test_a_session_goes_on_from_its_training_rows():
     assert {"5", "session 6"} <= set(result.per_user["user_id"])
 
 
+def test_a_model_of_user_features_answers_anonymous_histories_too():
+    log = episodes().rename({"user_id": "session_id"})
+    log = log.with_columns(user_id=pl.when(pl.col("session_id") < 50).then("session_id"))
+    users = pl.DataFrame({"user_id": range(50), "country": ["a", "b"] * 25})
+    train, test = pc.split.leave_last(pc.read(log, users=users))
+    result = pc.evaluate(pc.fit(train, "hybrid"), test, task="next")
+    assert result.settings.cases == 300
+    assert result["hit_rate"] > 0.5
+
+
 def test_later_sessions_give_a_case_for_each_event_but_the_first():
     log = episodes().rename({"user_id": "session_id"}).with_columns(user_id=pl.lit(None, pl.Int64))
     train, test = (log.filter((pl.col("session_id") >= 250) == is_late) for is_late in (False, True))

@@ -114,7 +114,9 @@ class Prefixes:
         cases = np.repeat(np.arange(len(self), dtype=np.int32), lengths)
         fresh = replace(self.events.take(positions), users=cases)
         queries = following(stored, rows, fresh.take(fresh.items < stored.n_items), self.event_types)
-        return queries if described is None else replace(queries, features=described.take(rows))
+        if described is None:
+            return queries
+        return replace(queries, features=described.take(np.where(rows < len(described), rows, -1)))
 
     def overlap_training(self, training: TrainingSet) -> int:
         """How many cases happen before a training event of their own history."""
