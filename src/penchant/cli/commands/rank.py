@@ -1,7 +1,7 @@
 from penchant.cli import arguments
 from penchant.cli.arguments import Columns, History, ModelFile, Several
 from penchant.cli.output import Output
-from penchant.engine.request import Task
+from penchant.runtime.options import Task
 lazy import penchant as pc
 
 
