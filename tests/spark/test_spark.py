@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ from pyspark.sql import SparkSession
 import penchant as pc
 from benchmarks.synthetic import Shape, synthetic_log
 from penchant import cli
+from penchant.io.sources.layout import Hints
 from penchant.models import ImplicitALS, MatrixFactorization
+from penchant.spark.reading import open_source
 from tests.logs import dense_scores, random_log
+from tests.web_logs import assert_same_histories, web_log
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::FutureWarning:pyspark")
 
@@ -244,3 +248,48 @@ def test_a_model_from_spark_remembers_how_its_log_was_read(on_spark):
     assert on_spark("log.csv", "--user-col", "2", "--item-col", "1") == 0
     history = pc.load("m").update("later.csv").history(2)
     assert (history["item_id"].item(), history["timestamp"].item().month) == (6, 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        (lambda log: log, {}),
+        (lambda log: log.drop("timestamp").with_columns(basket_no=pl.int_range(pl.len())), {"ordered": True}),
+        (lambda log: log.filter((pl.col("event") != "view") | (pl.col("user_id") == 1)), {}),
+        (lambda log: log.with_columns(user_id=pl.lit(None, pl.String)), {}),
+        (
+            lambda log: pc.read(
+                log, event_weights={"view": 1, "cart": 2, "purchase": 9, "return": 0}
+            ).to_frame(),
+            {},
+        ),
+    ],
+    ids=["timed", "ordered", "one user has views", "no users", "written"],
+)
+def test_sessions_baskets_types_and_anonymous_rows_are_as_on_one_machine(session, change, options):
+    log = change(web_log(150)).with_columns(pl.col(pl.Datetime).dt.cast_time_unit("us"))
+    model, data = ImplicitALS(factors=1, iterations=1), pc.read(log, **options)
+    factors = pc.spark.fit(session.createDataFrame(log.to_arrow()), model, partitions=3, **options)
+    assert_same_histories(factors.to_recommender().histories, data.histories)
+    assert collected(factors.user_vectors(), "user_id")["user_id"].to_list() == data.user_ids.to_list()
+
+
+def test_types_and_anonymous_rows_give_the_model_of_one_machine(session):
+    log, model = web_log(150), ImplicitALS(factors=1, regularization=5, iterations=8)
+    ours = pc.spark.fit(session.createDataFrame(log.to_arrow()), model, partitions=2).to_recommender()
+    others = (pc.fit(source, replace(model, iterations=30)) for source in (log, log.drop_nulls("user_id")))
+    scores, single, without_anonymous = (
+        rec.recommend(k=12, repeats="allow").sort("user_id", "item_id")["score"].to_numpy()
+        for rec in (ours, *others)
+    )
+    assert scores == pytest.approx(single, abs=0.005)
+    assert scores != pytest.approx(without_anonymous, abs=0.005)
+
+
+def test_ordered_files_are_read_in_name_order_whatever_their_sizes(session, tmp_path):
+    log = web_log().select("user_id", "item_id").drop_nulls()
+    for name, part in (("a", log[:20]), ("b c", log[20:70]), ("d", log[70:])):
+        part.write_parquet(tmp_path / f"{name}.parquet")
+    source = open_source(session, str(tmp_path), Hints())
+    ours = pc.spark.fit(source, ImplicitALS(factors=2, iterations=1), ordered=True).to_recommender()
+    assert_same_histories(ours.histories, pc.read(log, ordered=True).histories)

@@ -91,9 +91,11 @@ class TypeColumn:
         # Through text, so that a weight of 0.1 does not become 0.10000000149.
         texts = pairs["weight"].cast(pl.String).fill_null("nan")
         found = {(self.labels[code], text) for code, text in zip(pairs["code"], texts, strict=True)}
-        weights = {name: float(text) for name, text in found if name}
-        is_one_each = len(weights) == sum(name is not None for name, _ in found)
-        return EventTypes.of(weights) if is_one_each and np.isfinite([*weights.values()]).all() else None
+        weights = {name: float(text) for name, text in found}
+        if len(weights) < len(found) or not np.isfinite([*weights.values()]).all():
+            return None
+        types = EventTypes.of({name: weight for name, weight in weights.items() if name})
+        return replace(types, unit=weights[None]) if weights.get(None, 0) > 0 else types
 
 
 def has_written_weights(table: Table, roles: Mapping[str, str]) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from penchant.data.attributes.tables import aligned
-from penchant.data.column_names import ROLES
+from penchant.data.column_names import OPTIONAL_ROLES, ROLES
 from penchant.data.event_columns import Arrays, EventRows
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
@@ -43,12 +44,13 @@ _MAX_ITEM_CELLS = 500_000_000
 _TABLES = ("items", "table_encoding", "item_features")
 READING = (
     *ROLES,
+    *OPTIONAL_ROLES,
+    "ordered",
     "day_first",
     "time_format",
     "decimal",
     "liked",
     "prefer",
-    "event",
     "event_weights",
     *_TABLES,
 )
@@ -143,7 +145,7 @@ def _fitted(
         items, sizes = alternating.item_vectors(rows, objective, counts, iterations, seed)
     finally:
         rows.unpersist()
-    popular = PopularFit(Vectors.of(offsets=likes / statistics.n_users), 0.0, 0.0)
+    popular = PopularFit(Vectors.of(offsets=likes / statistics.n_histories), 0.0, 0.0)
     return (
         objective.without_users(items, sizes, counts > 0),
         Fallback(popular, statistics.times is not None, None),
@@ -157,6 +159,26 @@ def _with_users(artifact: ModelArtifact, user_ids: pl.Series, histories: Histori
         artifact.ranker, fitted=replace(fitted, users=fitted.fold_in(histories)), histories=histories
     )
     return replace(artifact, ranker=ranker, users=user_ids.to_frame("user_id"))
+
+
+def _joined(blocks: list[UserBlock], order: NDArray[np.int32]) -> Histories:
+    """The users' histories in that order, then the anonymous ones by key. It empties `blocks`."""
+    is_user = np.concatenate([np.arange(block.histories.n_users) < len(block.user_ids) for block in blocks])
+    columns: Arrays = {
+        name: np.concatenate([getattr(block.histories, name) for block in blocks])
+        for name in blocks[0].histories.optional_columns()
+    }
+    events = functools.reduce(SparseRows.above, [block.histories.events for block in blocks])
+    histories = replace(blocks[0].histories, events=events, **columns)
+    blocks.clear()
+    if is_user.all():
+        return histories.take(order)
+    # A session is in two partitions if its rows spell "no user" in two ways.
+    keys, places = np.unique(histories.history_keys(events.row_start[:-1][~is_user]), return_inverse=True)
+    new_rows = np.empty(len(is_user), np.int32)
+    new_rows[is_user], new_rows[~is_user] = order.argsort(), len(order) + places
+    rows = histories.rows()
+    return histories.rebuilt(replace(rows, users=new_rows[rows.users]), len(order) + len(keys))
 
 
 def _own_recommender(artifact: ModelArtifact, block: UserBlock) -> Recommender:
@@ -208,7 +230,7 @@ class Factors:
         schema, shared = as_arrow(next(ask(trial))).schema, self._blocks.context.broadcast(artifact)
 
         def pack(block: UserBlock) -> Iterator[tuple[bytes]]:
-            for frame in ask(_own_recommender(shared.value, block)):
+            for frame in ask(_own_recommender(shared.value, block)) if len(block.user_ids) else ():
                 yield (frame.write_ipc_stream(None).getvalue(),)
 
         def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -238,7 +260,7 @@ class Factors:
         """An ordinary recommender. It holds every history, so this alone brings them to the driver."""
         statistics, fitted = self._survey, self._artifact.ranker.fitted
         assert isinstance(fitted, FactorFit)
-        needed = 48 * statistics.n_events + 12 * statistics.n_users * fitted.items.width
+        needed = 48 * statistics.n_events + 12 * statistics.n_histories * fitted.items.width
         if needed > (free := memory.available_bytes()):
             raise PenchantError(
                 f"A model file needs about {byte_size(needed)} of memory, and {byte_size(free)} is free. "
@@ -246,14 +268,8 @@ class Factors:
             )
         blocks, kind = list(self._blocks.toLocalIterator()), self._artifact.users["user_id"].dtype
         ids = pl.concat([block.user_ids.values.cast(kind) for block in blocks])
-        parts = [block.histories for block in blocks]
-        by_part = [part.optional_columns() for part in parts]
-        columns: Arrays = {name: np.concatenate([one[name] for one in by_part]) for name in by_part[0]}
         order = ids.arg_sort().to_numpy().astype(np.int32)
-        events = functools.reduce(SparseRows.above, [part.events for part in parts])
-        del blocks, parts, by_part
-        histories = Histories(events, statistics.scale, **columns).take(order)
-        artifact = _with_users(self._artifact, ids[order], histories)
+        artifact = _with_users(self._artifact, ids[order], histories := _joined(blocks, order))
         return Recommender(
             replace(artifact, ranker=replace(artifact.ranker, fallback=Fallback.fit(histories)))
         )

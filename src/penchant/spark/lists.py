@@ -19,7 +19,8 @@ from penchant.engine.recommender import Recommender, load
 from penchant.errors import PenchantError, collected_warnings, listed
 from penchant.runtime.files import PathLike
 from penchant.spark.factors import Factors, as_arrow
-from penchant.spark.partitions import column, use_own_cores
+from penchant.spark.partitions import use_own_cores
+from penchant.spark.reading import column
 
 _USERS_PER_TASK = 500_000
 

@@ -10,9 +10,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 from pyspark import RDD, StorageLevel, TaskContext
-from pyspark.sql import functions, types
+from pyspark.sql import DataFrame, functions, types
 
-from penchant.data.column_names import ROLES
+from penchant.data.column_names import OPTIONAL_ROLES, ROLES
+from penchant.data.dataset import Dataset
+from penchant.data.event_types import EventTypes
 from penchant.data.histories import Histories
 from penchant.data.ids import Ids
 from penchant.data.outliers import sorted_sample
@@ -20,15 +22,13 @@ from penchant.data.read_options import Detected, ReadOptions
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows
 from penchant.errors import NoRowsError, PenchantError, collected_warnings
-from penchant.io.event_weights import is_implicit
-from penchant.io.id_cells import IdCells
+from penchant.io.event_weights import default_types, has_written_weights, is_implicit, with_types
 from penchant.io.log_columns import find_columns
 from penchant.io.read import layout_of, read
 from penchant.io.sources.table import Table
-from penchant.spark.reading import SparkSource
+from penchant.spark.reading import SparkSource, column, trimmed
 
 _ROWS_PER_PARTITION = 20_000_000
-_ROW = "__penchant_row"
 
 
 def use_own_cores() -> None:
@@ -37,16 +37,19 @@ def use_own_cores() -> None:
         os.environ["PENCHANT_THREADS"] = str(context.cpus())
 
 
-def column(name: str) -> Any:
-    return functions.col("`" + name.replace("`", "``") + "`")
-
-
 @dataclass(frozen=True, eq=False)
 class UserBlock:
+    """Some users' histories, and after them any anonymous ones."""
+
     user_ids: Ids
     item_ids: Ids
     histories: Histories
     detected: Detected = field(default_factory=Detected)
+
+    @classmethod
+    def of(cls, data: Dataset) -> UserBlock:
+        log = data.log
+        return cls(log.user_ids, log.item_ids, data.histories, data.provenance.options.detected["log"])
 
     def within(self, statistics: LogStatistics) -> UserBlock:
         """With the whole log's items and scale."""
@@ -56,7 +59,8 @@ class UserBlock:
             histories = replace(self.histories, events=events, scale=statistics.scale)
         else:  # ids that are all numbers here are text elsewhere, and sort in another order
             rows = replace(self.histories.rows(), items=places[events.columns])
-            histories = Histories.build(rows, (len(events), len(statistics.item_ids)), statistics.scale)
+            shape, own = (len(events), len(statistics.item_ids)), self.histories
+            histories = Histories.build(rows, shape, statistics.scale, own.event_types, own.ordered)
         return UserBlock(self.user_ids, statistics.item_ids, histories)
 
 
@@ -66,6 +70,7 @@ class LogStatistics:
 
     item_ids: Ids
     n_users: int
+    n_histories: int
     n_events: int
     has_text_users: bool
     values: np.ndarray
@@ -80,7 +85,7 @@ class LogStatistics:
         histories = block.histories
         values = histories.events.values if histories.scale else histories.likes.values
         times = None if histories.times is None else sorted_sample(histories.times)
-        sizes = histories.n_users, len(histories.events.values)
+        sizes = len(block.user_ids), histories.n_users, len(histories.events.values)
         is_text, total = not block.user_ids.numeric, float(values.sum(dtype=np.float64))
         return cls(
             block.item_ids,
@@ -99,6 +104,7 @@ class LogStatistics:
         return LogStatistics(
             self.item_ids.joined(other.item_ids),
             self.n_users + other.n_users,
+            self.n_histories + other.n_histories,
             self.n_events + other.n_events,
             self.has_text_users or other.has_text_users,
             sorted_sample(np.append(self.values, other.values)),
@@ -132,20 +138,48 @@ def _agreed(one: Detected, other: Detected) -> Detected:
     return replace(one, year=max(filter(None, (one.year, other.year)), default=None))
 
 
-def _block(frame: Table, options: Mapping[str, Any]) -> UserBlock:
+def _read_partition(frame: Table, options: Mapping[str, Any]) -> Dataset:
     try:
-        data = read(frame, **options)
-        return UserBlock(
-            data.log.user_ids, data.log.item_ids, data.histories, data.provenance.options.detected["log"]
-        )
+        return read(frame, **options)
     except NoRowsError:
         if options.get("prefer") is None:
             raise
-    seen = _block(
-        frame, {**options, "prefer": None}
+    seen = read(
+        frame, **{**options, "prefer": None}
     )  # nobody here meets the rule, and their rows still count
-    events = seen.histories.events
-    return replace(seen, histories=replace(seen.histories, events=events.with_values(events.values * 0)))
+    return replace(seen, log=replace(seen.log, weights=seen.log.values * 0))
+
+
+def _by_history(log: DataFrame, roles: Mapping[str, str], partitions: int) -> DataFrame:
+    """With each user's rows in one partition, and likewise each anonymous history's."""
+    owners = list(dict.fromkeys(roles[role] for role in ("user", "session", "basket") if role in roles))
+    for name in (*owners, roles["item"]):  # what a column's other cells would decide on one machine
+        if isinstance(log.schema[name].dataType, types.StringType):
+            log = log.withColumn(name, functions.regexp_replace(trimmed(column(name)), r"^(\d+)\.0$", "$1"))
+    if len(owners) == 1:
+        return log.repartition(partitions, column(owners[0]))
+
+    def unless_blank(name: str) -> Any:
+        is_float = isinstance(log.schema[name].dataType, types.FloatType | types.DoubleType)
+        return functions.nullif(column(name).cast("string"), functions.lit("NaN" if is_float else ""))
+
+    return log.repartition(partitions, functions.coalesce(*map(unless_blank, owners)))
+
+
+def _with_common_types(parts: RDD[Dataset | str], has_weights: bool) -> RDD[UserBlock | str]:
+    """Default weights depend on which types a log has, and a partition may lack some."""
+
+    found = parts.map(lambda part: None if isinstance(part, str) else part.log.event_types).collect()
+    weights = {
+        name: weight for own in found if own for name, weight in zip(own.names, own.weights, strict=True)
+    }
+    unit = min((own.unit for own in found if own), default=1.0)
+    common = replace(EventTypes.of(weights), unit=unit) if has_weights else default_types(weights)
+    return parts.map(
+        lambda part: (
+            part if isinstance(part, str) else UserBlock.of(replace(part, log=with_types(part.log, common)))
+        )
+    )
 
 
 def blocks_of(
@@ -154,54 +188,43 @@ def blocks_of(
     """Each partition goes through `penchant.read`, so that cells mean what they mean on one machine."""
     if is_implicit(given) and given.rating is None:
         given = replace(given, rating=False)
-    log, separator, reading = source.rows, source.table.separator, given.given()
-    columns = find_columns(
-        source.table,
-        replace(
-            given, session=False, basket=False, event=given.event or (None if given.event_weights else False)
-        ),
-        IdCells(source.table).values,
-    )
-    found, used = columns.roles, columns.others
-    options = {**reading, **dict.fromkeys((*ROLES, "session", "basket", "event"), False), **found}
-    # With no times, the later of two ratings is the one in the later row.
-    order = [_ROW] if "rating" in found and "time" not in found else []
+    separator, reading = source.table.separator, given.given()
+    columns = find_columns(source.table, given, source.values)
+    found = columns.roles
+    options = {**reading, **dict.fromkeys((*ROLES, *OPTIONAL_ROLES), False), **found}
     if "rating" in found:
         options["weight"] = False
+    # With no times, the rows' order says which of two ratings is the later, and what a return cancels.
+    needs_order = given.ordered or found.keys() & (
+        {"session", "basket"} if "time" in found else {"rating", *OPTIONAL_ROLES}
+    )
+    log, order = source.numbered() if needs_order else (source.rows, [])
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         use_own_cores()
-        block: UserBlock | str
+        part: Dataset | UserBlock | str
         if not (rows := list(batches)):
             return
         try:
             with collected_warnings():
                 frame = pl.DataFrame(pa.Table.from_batches(rows))
                 frame = frame.sort(order).drop(order) if order else frame
-                block = _block(Table("The table", frame.lazy(), separator=separator), options)
+                data = _read_partition(Table("The table", frame.lazy(), separator=separator), options)
+                part = data if "event" in found else UserBlock.of(data)
         except NoRowsError:
             return
         except PenchantError as error:  # as a value, it reaches the caller without Spark's retries
-            block = str(error)
-        yield pa.record_batch({"block": pa.array([pickle.dumps(block, 5)], pa.binary())})
+            part = str(error)
+        yield pa.record_batch({"block": pa.array([pickle.dumps(part, 5)], pa.binary())})
 
-    for name in (found["user"], found["item"]):  # what a column's other cells would decide on one machine
-        if isinstance(log.schema[name].dataType, types.StringType):
-            log = log.withColumn(
-                name,
-                functions.regexp_replace(
-                    functions.btrim(column(name), functions.lit(" \t\r\n\xa0")), r"^(\d+)\.0$", "$1"
-                ),
-            )
     cores = log.sparkSession.sparkContext.defaultParallelism
-    partitions = partitions or max(cores, log.count() // _ROWS_PER_PARTITION + 1)
-    if order:
-        log = log.withColumn(_ROW, functions.monotonically_increasing_id())
-    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *used, *order]))).repartition(
-        partitions, column(found["user"])
-    )
-    blocks = wanted.mapInArrow(pack, "block binary").rdd.map(lambda row: pickle.loads(row[0]))
-    blocks.persist(StorageLevel.MEMORY_AND_DISK)
+    partitions = partitions or max(cores, source.rows.count() // _ROWS_PER_PARTITION + 1)
+    wanted = log.select(*map(column, dict.fromkeys([*found.values(), *columns.others, *order])))
+    packed = _by_history(wanted, found, partitions).mapInArrow(pack, "block binary")
+    blocks = parts = packed.rdd.map(lambda row: pickle.loads(row[0])).persist(StorageLevel.MEMORY_AND_DISK)
+    if "event" in found:
+        has_weights = given.event_weights is not None or has_written_weights(source.table, found)
+        blocks = _with_common_types(parts, has_weights).persist(StorageLevel.MEMORY_AND_DISK)
 
     def add(
         total: LogStatistics | str | None, part: LogStatistics | str | None
@@ -216,6 +239,8 @@ def blocks_of(
     statistics = blocks.map(
         lambda block: block if isinstance(block, str) else LogStatistics.of(block)
     ).treeAggregate(None, add, add)
+    if blocks is not parts:
+        parts.unpersist()
     if isinstance(statistics, LogStatistics) and not len(statistics.values):
         statistics = "No row counts as a like. Check the weights, and any rule."
     if not isinstance(statistics, LogStatistics):

@@ -3,21 +3,25 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession, types
+from pyspark.sql import DataFrame, SparkSession, functions, types
 
 from penchant.errors import PenchantError
+from penchant.io.optional_columns import MAX_TYPES, ColumnValues
+from penchant.io.parse.numbers import MISSING
 from penchant.io.sources import folders
 from penchant.io.sources.folders import File
 from penchant.io.sources.layout import Hints
 from penchant.io.sources.open import find_files, open_files
 from penchant.io.sources.table import Table, accept_utc_offsets, require_same_columns
 
+_FILE, _PATH, _ROW = "__penchant_file", "__penchant_path", "__penchant_row"
 _STRICT_CSV = {
     "header": "true",
     "escape": '"',
@@ -28,11 +32,21 @@ _STRICT_CSV = {
 }
 
 
+def column(name: str) -> Any:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def trimmed(cell: Any) -> Any:
+    return functions.btrim(cell, functions.lit(" \t\r\n\xa0"))
+
+
 @dataclass(frozen=True, eq=False)
 class SparkSource:
     rows: DataFrame
     table: Table
     """Its columns and layout, by which roles are found and cells are read."""
+    is_file_scan: bool = False
+    """Whether Spark's own reader gives the rows. It takes the largest file first."""
 
     @classmethod
     def of(
@@ -40,6 +54,32 @@ class SparkSource:
     ) -> SparkSource:
         empty = pl.LazyFrame(schema=dict.fromkeys(rows.columns, pl.String))
         return cls(rows, Table("The DataFrame", empty, separator=separator, partition_columns=partitions))
+
+    def numbered(self) -> tuple[DataFrame, list[str]]:
+        """The rows with more columns, which sort them into the source's order, and those columns' names."""
+        rows = self.rows.withColumn(_ROW, functions.monotonically_increasing_id())
+        if not self.is_file_scan or len(self.rows.inputFiles()) < 2:
+            return rows, [_ROW]
+        rows = rows.withColumn(_PATH, functions.col("_metadata.file_path"))
+        paths = sorted(
+            (path for (path,) in rows.select(_PATH).distinct().collect()),
+            key=lambda path: unquote(path).split("/"),
+        )
+        files = rows.sparkSession.createDataFrame(list(enumerate(paths)), f"{_FILE} int, {_PATH} string")
+        return rows.join(functions.broadcast(files), _PATH), [_FILE, _ROW]
+
+    def values(self, name: str) -> ColumnValues:
+        """Of the whole log, since a partition's would not tell what the column is."""
+        nested = (types.ArrayType, types.MapType, types.StructType)
+        if name not in self.rows.columns or isinstance(self.rows.schema[name].dataType, nested):
+            return ColumnValues(0, 0, 0, pl.Series())
+        is_blank = functions.lower(trimmed(column(name).cast("string"))).isin("", *MISSING)
+        cells = self.rows.select(functions.when(~is_blank, column(name)).alias("cell"))
+        [counts] = cells.agg(
+            functions.count("*"), functions.count("cell"), functions.count_distinct("cell")
+        ).collect()
+        sample = cells.dropna().distinct().limit(MAX_TYPES + 1).toArrow()
+        return ColumnValues(counts[0], counts[1], counts[2], pl.DataFrame(sample).to_series())
 
 
 def open_source(session: SparkSession, name: str, hints: Hints) -> SparkSource:
@@ -59,7 +99,7 @@ def open_source(session: SparkSession, name: str, hints: Hints) -> SparkSource:
         roots = [folders.table_root(Path(file.name).parent) for file in files]
         reader = reader.option("basePath", os.path.commonpath(roots))
     patterns = (re.sub(r"[][{}*?]", r"\\\g<0>", file.name) for file in files)
-    return SparkSource(reader.parquet(*patterns), table)
+    return SparkSource(reader.parquet(*patterns), table, is_file_scan=True)
 
 
 def _magic(file: File) -> bytes:
@@ -118,4 +158,5 @@ def _from_url(session: SparkSession, url: str) -> SparkSource:
     else:
         rows = reader.option("mergeSchema", "true").parquet(url)
     keys = {key for file in rows.inputFiles()[:1] for key in re.findall(r"/([^/=]+)=", file)}
-    return SparkSource.of(rows, separator, tuple(column for column in rows.columns if column in keys))
+    source = SparkSource.of(rows, separator, tuple(column for column in rows.columns if column in keys))
+    return replace(source, is_file_scan=True)
