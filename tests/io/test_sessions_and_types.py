@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -47,6 +49,7 @@ def test_usual_names_are_recognised_and_false_takes_none(role, names, values):
         {"event": [{"a": 1}] * 4},
         {"session_id": [[1]] * 4},
         {"session_id": [1e30] * 4},
+        {"session": [timedelta(minutes=5)] * 4},
         {"session_id": [None] * 4, "event_type": [""] * 4},
         {"event": ["view"] * 4, "action": ["click"] * 4},
     ],
@@ -114,6 +117,15 @@ def test_rows_with_no_user_are_histories_by_session_and_then_by_basket(read_text
     assert set(pc.fit(data, "item-knn").recommend()["user_id"]) == {1}
 
 
+def test_a_bad_row_with_no_user_fails_only_where_the_basket_was_named(read_text):
+    text = "user,item,qty,InvoiceNo\n1,a,2,7\n1,b,1,7\n,Subtotal,3 pieces,7\n2,a,1,8\n"
+    provenance = read_text(text).provenance
+    assert (provenance.dropped, provenance.unused) == ({"no user": 1}, ("InvoiceNo",))
+    assert any("Left out InvoiceNo" in note and "line 4" in note for note in provenance.notes)
+    with pytest.raises(pc.PenchantError, match="line 4"):
+        read_text(text, basket="InvoiceNo")
+
+
 def test_anonymous_histories_do_not_replace_each_others_ratings():
     log = rows(
         [(None, "a", 1, "s"), (None, "a", 2, "t"), (None, "a", 3, "s"), (1, "a", 5, "u")], "rating", "session"
@@ -171,6 +183,12 @@ def test_a_written_file_gives_the_same_histories(tmp_path, suffix, options):
     pc.write(data, path)
     assert_same_histories(pc.read(path).histories, data.histories)
     assert_same_histories(pc.read(data.to_frame()).histories, data.histories)
+
+
+def test_a_written_part_keeps_the_weight_of_a_blank_type():
+    data = pc.read(log_with(event=["view", "buy", None, "buy"]))
+    part = data.take(np.array([False, True, True, True]))
+    assert pc.read(part.to_frame()).histories.type_weights().tolist() == [5, 1, 5]
 
 
 def test_weights_given_for_a_written_file_replace_those_in_it():

@@ -56,7 +56,7 @@ def recognised(role: str, free: Collection[str], values_of: ValuesOf) -> tuple[s
 
 def _objection(role: str, name: str, values: ColumnValues) -> str | None:
     """Why the column does not suit, or "" where that is not worth a note."""
-    if not values.filled:
+    if not values.filled or values.sample.dtype.is_temporal():
         return ""
     if role == "event":
         return None if _holds_types(name, values) else ""

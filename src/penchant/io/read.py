@@ -1,5 +1,6 @@
 """`penchant.read`: a log, and the tables that describe it, as one data set."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
@@ -211,7 +212,7 @@ def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset
     columns = find_columns(table, options, cells.values, fit)
     allows_new_types = given.event_weights is None
 
-    def attempt(choice: tuple[DecimalMark | None, dict[str, Any]]) -> Dataset:
+    def attempt(columns: LogColumns, choice: tuple[DecimalMark | None, dict[str, Any]]) -> Dataset:
         table.decimal, for_times = choice
         for_times = {name: value for name, value in for_times.items() if getattr(given, name) is None}
         data, found = _cleaned(cells, columns, replace(options, **for_times), allows_new_types)
@@ -227,7 +228,15 @@ def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset
         )
 
     marks = decimal_marks(table, earlier, "log")
-    return first_that_reads(product(marks, time_options(table, columns.roles.get("time"), earlier)), attempt)
+    choices = list(product(marks, time_options(table, columns.roles.get("time"), earlier)))
+    try:
+        return first_that_reads(choices, functools.partial(attempt, columns))
+    except PenchantError as error:
+        # A column that nobody asked for must not fail the read, as it would by keeping a line of subtotals.
+        if (fewer := columns.without_recognised_groups(options, error)) is not None:
+            with contextlib.suppress(PenchantError):
+                return first_that_reads(choices, functools.partial(attempt, fewer))
+        raise
 
 
 def layout_of(table: Table, found: Detected) -> Detected:
