@@ -120,8 +120,8 @@ def test_rows_with_no_user_are_histories_by_session_and_then_by_basket(read_text
 def test_a_bad_row_with_no_user_fails_only_where_the_basket_was_named(read_text):
     text = "user,item,qty,InvoiceNo\n1,a,2,7\n1,b,1,7\n,Subtotal,3 pieces,7\n2,a,1,8\n"
     provenance = read_text(text).provenance
-    assert (provenance.dropped, provenance.unused) == ({"no user": 1}, ("InvoiceNo",))
-    assert any("Left out InvoiceNo" in note and "line 4" in note for note in provenance.notes)
+    assert (provenance.dropped, provenance.columns["basket"]) == ({"no user": 1}, "InvoiceNo")
+    assert any("no user were dropped" in note and "line 4" in note for note in provenance.notes)
     with pytest.raises(pc.PenchantError, match="line 4"):
         read_text(text, basket="InvoiceNo")
 
@@ -140,6 +140,11 @@ def test_anonymous_histories_do_not_replace_each_others_ratings():
 def test_the_later_row_of_ordered_ratings_is_kept():
     log = rows([(1, "a", 1, 1_700_000_009), (1, "a", 5, 1_700_000_001)], "rating", "time")
     assert [pc.read(log, ordered=way).log.ratings.tolist() for way in (False, True)] == [[1], [5]]
+
+
+def test_a_return_in_ordered_rows_cancels_the_row_before_it():
+    log = rows([(1, "a", 2, 1_700_000_009), (1, "a", -2, 1_700_000_001)], "qty", "time")
+    assert [pc.read(log, ordered=way).matrix().sum() for way in (False, True)] == [2, 0]
 
 
 @pytest.mark.parametrize(("name", "options"), [("session_id", {}), ("visit_id", {}), ("x", {"session": "x"})])

@@ -77,14 +77,14 @@ class Histories(EventColumns):
 
     def _settled(self, added: NDArray[np.float32]) -> Histories:
         """With returns among the `added` values taken off, or with only each pair's latest rating."""
-        events = self.events
+        events, times = self.events, None if self.ordered else self.times
         if self.scale is None and (added < 0).any():
             counts = np.True_ if self.is_browsing is None else ~self.is_browsing | (events.values < 0)
             purchases = np.where(counts, events.values, np.float32(0))  # a return does not undo a view
-            settled = pairs.after_returns(self._starts_pair(), purchases, self.times)
+            settled = pairs.after_returns(self._starts_pair(), purchases, times)
             return replace(self, events=events.with_values(np.where(counts, settled, events.values)))
         if self.scale is not None and not self._starts_pair().all():
-            return self.where(pairs.latest_of_pairs(events.entry_rows(), events.columns, self.times))
+            return self.where(pairs.latest_of_pairs(events.entry_rows(), events.columns, times))
         return self
 
     @property

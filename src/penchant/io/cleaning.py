@@ -27,6 +27,7 @@ from penchant.io.event_weights import (
     weighed,
 )
 from penchant.io.id_cells import IdCells, blank_rows, coded_ids, rows_with, stripped_labels
+from penchant.io.log_columns import LogColumns
 from penchant.io.parse.numbers import parse_numbers, shown_mark
 from penchant.io.parse.times import EPOCH_UNITS, parse_times, typical_year
 from penchant.io.sources.fetching import fetch
@@ -204,20 +205,20 @@ def _indexed(
 
 
 def clean_log(
-    cells: IdCells, roles: Mapping[str, str], options: ReadOptions, allows_new_types: bool
+    cells: IdCells, found: LogColumns, options: ReadOptions, allows_new_types: bool
 ) -> tuple[Events, NDArray[np.bool_], Provenance, Detected]:
     """The table's usable rows, which rows those are, their provenance, and how the times were written.
 
     Unless `allows_new_types`, any `event_weights` have to name every type.
     """
-    table = cells.table
+    table, roles = cells.table, found.roles
     as_text = ("rating", "weight") * (table.decimal == ",")
     as_text += ("time",) * (options.time_format not in (None, *EPOCH_UNITS))
     columns = fetch(table, {role: roles[role] for role in ROLES if role in roles}, as_text)
     users, items = (coded_ids(columns.pop(role), table) for role in ("user", "item"))
     row_filter = _RowFilter(Provenance(table.name, len(users.codes), dict(roles), notes=table.notes))
     groups = {role: cells[roles[role]] for role in ("session", "basket") if role in roles}
-    _drop_non_rows(row_filter, users, items, roles, groups.values())
+    _drop_non_rows(row_filter, users, items, roles, groups.values() if found.keeps_anonymous else ())
 
     numbers, keys, types = _read_feedback(columns, row_filter, table, options), None, None
     if "event" in roles:

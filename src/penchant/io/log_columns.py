@@ -19,17 +19,8 @@ class LogColumns:
     others: list[str]
     """Those that the rule reads, and the types' written weights."""
     notes: list[str]
-
-    def without_recognised_groups(self, options: ReadOptions, error: PenchantError) -> LogColumns | None:
-        """Without the session and basket columns that were not named, or None if there are none."""
-        left_out = {
-            role: name
-            for role, name in self.roles.items()
-            if role in ("session", "basket") and getattr(options, role) is None and name != self.roles["user"]
-        }
-        note = f"Left out {' and '.join(left_out.values())}, since a row with no user cannot be read. {error}"
-        roles = {role: name for role, name in self.roles.items() if role not in left_out}
-        return LogColumns(roles, self.others, [*self.notes, note]) if left_out else None
+    keeps_anonymous: bool = True
+    """Whether a session or a basket keeps a row that has no user."""
 
 
 def find_columns(

@@ -233,9 +233,12 @@ def _read_log(table: Table, earlier: ReadOptions, given: ReadOptions) -> Dataset
         return first_that_reads(choices, functools.partial(attempt, columns))
     except PenchantError as error:
         # A column that nobody asked for must not fail the read, as it would by keeping a line of subtotals.
-        if (fewer := columns.without_recognised_groups(options, error)) is not None:
+        groups = columns.roles.keys() & {"session", "basket"}
+        if groups and all(getattr(options, role) is None for role in groups):
+            note = f"The rows with no user were dropped, since one cannot be read. {error}"
+            columns = replace(columns, keeps_anonymous=False, notes=[*columns.notes, note])
             with contextlib.suppress(PenchantError):
-                return first_that_reads(choices, functools.partial(attempt, fewer))
+                return first_that_reads(choices, functools.partial(attempt, columns))
         raise
 
 
@@ -254,7 +257,7 @@ def _cleaned(
 ) -> tuple[Dataset, Detected]:
     """With any item attributes that stand in the log's rows."""
     table, roles, notes = cells.table, columns.roles, list(columns.notes)
-    log, kept, provenance, detected = clean_log(cells, roles, options, allows_new_types)
+    log, kept, provenance, detected = clean_log(cells, columns, options, allows_new_types)
     spare = [name for name in table.columns if name not in (*roles.values(), *columns.others)]
     in_log = _attributes_in_log(table, [name for name in spare if is_item_attribute(name)], log, kept)
     if in_log:

@@ -237,7 +237,7 @@ def test_an_encoding_is_asked_for_and_never_guessed(read_text, encoding, rows_be
         ("u1,book\nu2,game\n", {}, [("u1", "book"), ("u2", "game")]),
         ("1,2,1700000000\n", {}, [(1, 2, datetime(2023, 11, 14, 22, 13, 20))]),
         ("1,2,9\n", {"weight": 3}, [(1, 2, 9)]),
-        ("user_id,user_name,session_id,item\n1,ann,s,2\n", {}, [(1, 2)]),
+        ("user_id,user_name,session_id,item\n1,ann,s,2\n", {}, [(1, 2, "s")]),
         ("user,item,rating\n1,2,3\n", {"rating": False}, [(1, 2)]),
         ("user;item;plays\n1;2;1.200\n1;3;1.200.000\n", {}, [(1, 2, 1_200), (1, 3, 1_200_000)]),
         ("user;item;plays\n1;2;1.200\n", {"decimal": ","}, [(1, 2, 1_200)]),
