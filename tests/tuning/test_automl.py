@@ -177,7 +177,7 @@ def test_validation_is_the_latest_period_and_new_users_count():
     held = validation.for_lists(data, None, TargetMetric.of("ndcg"), "exclude", 0, 1_000)
     first = held.parts[0]
     assert first.prepared.data.log.times.max() <= np.quantile(data.log.times, 0.901)
-    assert (first.rows < 0).any()
+    assert (first.truth.training_rows < 0).any()
 
 
 def test_a_blend_is_found_where_two_models_each_know_half():
