@@ -85,7 +85,7 @@ def amazon_beauty() -> tuple[Path, Path]:
 def movielens_1m_timed() -> tuple[Path, Path]:
     """Every rating is an event, with each user's last for testing."""
     path = real("ml-1m-timed/ratings.dat.gz")
-    return _last_left_out("ml-1m-timed", lambda: pc.read(path, rating=False))
+    return _last_left_out("ml-1m-timed", lambda: pc.read(path, rating=False, time=4))
 
 
 def sessions(name: str) -> tuple[Path, Path]:
