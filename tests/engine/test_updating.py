@@ -19,10 +19,11 @@ ITEMS = {"item": [1, 2], "title": ["tea", "cake"], "size": ["S", "M"]}
     ("reading", "expected"),
     [
         ({"event_weights": {"view": 1, "buy": 5}, "weight": False}, [1, 5]),
-        ({"prefer": "watch>60"}, [0, 7]),
-        ({"weight": False}, [1, 1]),
+        ({"prefer": "watch>60"}, [0, 35]),
+        ({"weight": False}, [1, 5]),
+        ({"weight": False, "event": False}, [1, 1]),
     ],
-    ids=["event weights", "a rule", "no weight"],
+    ids=["event weights", "a rule", "no weight", "no types"],
 )
 def test_new_rows_are_read_as_the_log_was(reading, expected, tmp_path):
     path, both = str(tmp_path / "m"), pl.concat([pl.DataFrame(LOG), pl.DataFrame(NEW)])

@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 import penchant as pc
+from penchant.data.read_options import ReadOptions
+from penchant.io.additions import read_addition
 from tests.logs import rows
 from tests.web_logs import assert_same_histories, web_log
 
@@ -170,6 +172,11 @@ def test_a_blank_user_column_leaves_only_anonymous_histories(read_text):
     assert pc.fit(data, "item-knn").recommend(history=["a"])["item_id"].to_list() == ["b"]
 
 
+def test_a_user_table_is_not_matched_against_a_log_with_no_users(read_text):
+    data = read_text("user,item,session_id\n,a,1\n", users=pl.DataFrame({"user_id": [1], "age": [30]}))
+    assert (data.users.height, data.provenance.notes) == (1, ())
+
+
 def test_a_purchase_after_a_view_is_not_a_repeat():
     assert pc.read(rows([(1, "a", "view"), (1, "a", "buy")], "event")).summary().repeat_share == 0
 
@@ -233,6 +240,12 @@ def test_updates_and_recipes_read_as_the_fit_did(is_named):
 def test_an_update_leaves_out_a_column_that_the_fit_did_not_use():
     rec = pc.fit(log_with(type=["film", "film", "show", "show"]), "popular")
     assert rec.update(pl.DataFrame({"user": [3], "item": ["a"], "type": ["sale"]})).histories.types is None
+
+
+def test_an_update_weighs_no_types_where_the_model_file_has_no_record_of_reading():
+    log = log_with(event=["view", "buy", "view", "buy"])
+    assert read_addition(log, ReadOptions(), {}).log.weights is None
+    assert weights_of(read_addition(log, ReadOptions(), {"event": "event"})) == [1, 5, 1, 5]
 
 
 def test_a_recipe_for_ordered_rows_refuses_others():

@@ -83,7 +83,7 @@ class Reading:
     user_features: Assignments = None
     """The same for the user table."""
     user_col: str | None = None
-    """The user column: its name, or its position from 1. Usual names are recognised."""
+    """The user column: its name, its position from 1, or none. Usual names are recognised."""
     item_col: str | None = None
     """The item column."""
     rating_col: str | None = None

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from penchant.data.dataset import Dataset
@@ -21,6 +22,8 @@ def read_addition(
     for name in ("liked", *_FEATURES):
         if given.get(name) not in (None, getattr(earlier, name)):
             raise PenchantError(f"An update cannot change {name}. That takes a new fit.")
+    if "log" not in earlier.detected and earlier.event_weights is None and given.get("event_weights") is None:
+        earlier = replace(earlier, event=False)  # a model file of format 1, whose fit weighed no types
     # The model's encoders hold the kinds, and a later table may lack those columns.
     given = {**given, **dict.fromkeys(_FEATURES)}
     has_tables = given.get("items") is not None or given.get("users") is not None

@@ -301,12 +301,11 @@ def _described(data: Dataset, tables: Mapping[_Side, Table | None], earlier: Rea
             frame, notes = first_that_reads(decimal_marks(table, earlier, role), read_with)
             detected = provenance.options.detected | {role: layout_of(table, Detected())}
             provenance = replace(provenance, options=replace(provenance.options, detected=detected))
-            if not len(data):
+            ids = data.log.item_ids if role == "item" else data.log.user_ids
+            if not len(ids):
                 frames[role], provenance = frame, provenance.noting(*notes)
                 continue
-            frames[role], match, is_poor = match_ids(
-                frame, data.log.item_ids if role == "item" else data.log.user_ids, role
-            )
+            frames[role], match, is_poor = match_ids(frame, ids, role)
             provenance = provenance.noting(*notes, match)
             if is_poor:
                 warn(match)
