@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import penchant as pc
 from penchant.data.durations import SECOND
 from penchant.data.event_columns import EventRows
 from penchant.data.histories import Histories
@@ -54,3 +55,17 @@ def test_session_ids_decide_and_otherwise_a_gap_of_over_half_an_hour(sessions, e
         users, np.arange(5, dtype=np.int32), times=times, sessions=sessions and np.array(sessions)
     )
     assert Sequences.of(Histories.build(rows, (2, 5), None)).starts_session().tolist() == expected
+
+
+def test_an_anonymous_session_and_basket_with_one_id_are_two_histories():
+    log = {
+        "user_id": [1, None, None],
+        "item_id": [1, 2, 3],
+        "session_id": [3, 7, None],
+        "basket_id": [3, None, 7],
+    }
+    assert pc.read(log, session="session_id", basket="basket_id").histories.events.row_counts.tolist() == [
+        1,
+        1,
+        1,
+    ]

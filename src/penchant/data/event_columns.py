@@ -46,8 +46,14 @@ class EventColumns:
 
     def history_keys(self, rows: Selection) -> NDArray[np.int64]:
         """What groups these rows, which have no user: the key of the session, or else of the basket."""
-        keys = [column[rows] for column in (self.sessions, self.baskets) if column is not None]
-        return np.where(keys[0] != 0, keys[0], keys[-1]) if keys else np.zeros(0, np.int64)
+        if self.baskets is None:
+            return np.zeros(0, np.int64) if self.sessions is None else self.sessions[rows]
+        baskets = ~self.baskets[rows]  # so that session 7 and basket 7 stay apart
+        return (
+            baskets
+            if self.sessions is None
+            else np.where(self.sessions[rows] != 0, self.sessions[rows], baskets)
+        )
 
 
 @dataclass(frozen=True, eq=False)
