@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from penchant.runtime import parallel
 
 type Arrays = dict[str, Any]
-type Selection = NDArray[np.bool_] | NDArray[np.integer]
+type Selection = NDArray[np.bool_] | NDArray[np.integer] | slice
 
 _MIN_ROWS_FOR_THREADS = 100_000
 

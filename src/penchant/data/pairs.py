@@ -9,6 +9,7 @@ from penchant.runtime import parallel
 lazy from penchant.kernels.returns import cancel_returns
 
 _CHUNK = 1 << 18
+_FEW_ROWS = 500  # as in one query, where packing costs more than it saves
 
 
 def _bits(indices: NDArray[np.int32]) -> int:
@@ -65,7 +66,7 @@ def pair_order(users: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np
     Sorting plain integers is vectorised, and several times faster than an argsort.
     """
     row_bits = len(users).bit_length()
-    if _bits(users) + _bits(items) + row_bits > 64 or row_bits > 32:
+    if len(users) < _FEW_ROWS or _bits(users) + _bits(items) + row_bits > 64 or row_bits > 32:
         return np.lexsort((items, users))
     keys = _sorted_keys(users, items, row_bits)
     keys &= (1 << row_bits) - 1

@@ -21,6 +21,7 @@ from penchant.ranking.lists import Lists
 from penchant.ranking.query_builder import nulls
 from penchant.scoring.dense import Vectors
 
+_FEW_ROWS = 50  # up to here, Polars takes a list sooner than an array
 _OWN_COLUMNS = {"user_id", "query_id", "rank", "score", "source", "because", "reason"}
 
 
@@ -73,7 +74,11 @@ def list_frame(
             source = _names(*sources or [""]).new_from_index(0, len(listed))
         else:
             source = source_column(sources, origins)
-    columns = [ids.take(listed, name), rank, pl.Series("score", scores), source]
+    if len(listed) <= _FEW_ROWS:
+        listed_ids = pl.Series(name, ids.listed(listed), pl.Int64) if ids.numeric else ids.take(listed, name)
+        columns = [listed_ids, rank, pl.Series("score", scores.tolist(), pl.Float32), source]
+    else:
+        columns = [ids.take(listed, name), rank, pl.Series("score", scores), source]
     if attributes:
         columns += [gathered(attribute, listed) for attribute in attributes]
     return query_id.to_frame().hstack(columns, in_place=True)

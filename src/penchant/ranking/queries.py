@@ -19,6 +19,8 @@ from penchant.errors import PenchantError, no_such, quoted
 from penchant.models.base import Queries
 from penchant.ranking.filters import find_and_report
 
+_LONG_AGO = np.iinfo(np.int64).min
+
 
 @dataclass(frozen=True, eq=False)
 class Recent:
@@ -47,11 +49,12 @@ def with_history(stored: Histories, user: int, history: History, item_ids: Ids) 
             "This pandas history could be items or their values. Give its .tolist() or its .to_dict()."
         )
     items, rows = find_and_report(item_ids, given, "history"), np.array([user], np.int32)
-    values, items = _values(given, len(items), stored)[items != UNKNOWN], items[items != UNKNOWN]
+    is_known = items != UNKNOWN
+    values, items = _values(given, len(items), stored)[is_known], items[is_known]
     if not len(items) and not (recent and len(recent.events)):
         return Queries(stored, rows, stored=True)
     basket = np.ones(len(items), np.int64) if isinstance(given, Mapping) else None  # ratings have no order
-    fresh = EventRows(np.zeros_like(items), items, weights=values, baskets=basket)
+    fresh = EventRows(np.zeros(len(items), np.int32), items, weights=values, baskets=basket)
     if recent is None:
         return following(stored, rows, fresh)
     return following(stored, rows, fresh, recent.event_types, recent.events)
@@ -68,18 +71,42 @@ def following(
 
     `fresh` is oldest first. It follows every stored event, so that its ratings replace theirs.
     """
-    past = stored.take(users).rows()
-    if recent is not None:
+    past = _past(stored, users) if recent is not None or users.max(initial=UNKNOWN) >= 0 else None
+    if past is not None and recent is not None:
         past = _with_recent(past, recent, stored)
-    times = None
-    if past.times is not None:
-        latest = np.full(len(users), stored.present if fresh.times is None else np.iinfo(np.int64).min)
-        np.maximum.at(latest, past.users, past.times)
-        times = latest[fresh.users] if fresh.times is None else np.maximum(latest[fresh.users], fresh.times)
-    events = past.followed_by(replace(fresh, times=times).numbered(after=past.order))
+    first = 1 if past is None or past.order is None else int(past.order.max(initial=0)) + 1
+    order = np.arange(first, first + len(fresh), dtype=np.int32)
+    events = replace(fresh, times=_times_after(past, fresh, stored, len(users)), order=order)
+    if past is not None:
+        events = past.followed_by(events)
     shape, event_types = (len(users), stored.n_items), event_types or stored.event_types
     histories = Histories.build(events, shape, stored.scale, event_types, stored.ordered)
     return Queries(histories, np.arange(len(users), dtype=np.int32), stored=False)
+
+
+def _past(stored: Histories, users: NDArray[np.int32]) -> EventRows:
+    if len(users) != 1 or (user := users.item()) < 0:
+        return stored.take(users).rows()
+    events = stored.events  # one user's are a slice, which spares a request the gathering
+    own = slice(*events.row_start[user : user + 2].tolist())
+    items = events.columns[own]
+    return EventRows(
+        np.zeros(len(items), np.int32), items, weights=events.values[own], **stored.optional_columns(own)
+    )
+
+
+def _times_after(
+    past: EventRows | None, fresh: EventRows, stored: Histories, n_queries: int
+) -> NDArray[np.int64] | None:
+    """Their own times, or the model's present, but never before the query's last past event."""
+    if stored.times is None:
+        return None
+    times = np.full(len(fresh), stored.present) if fresh.times is None else fresh.times
+    if past is None or past.times is None:
+        return times
+    latest = np.full(n_queries, _LONG_AGO)
+    np.maximum.at(latest, past.users, past.times)
+    return np.maximum(times, latest[fresh.users])
 
 
 def _with_recent(past: EventRows, recent: EventRows, stored: Histories) -> EventRows:
