@@ -115,6 +115,7 @@ def test_ignored_ids_are_reported_on_standard_error(penchant, rec):
         ("recommend m --all -o out.csv --format json", "does not match"),
         ("recommend m --all -o nowhere/out.csv", "folder does not exist"),
         ("recommend m --all --histories ratings.csv", "Say whom to list for"),
+        ("recommend m --histories ratings.csv -o ratings.csv", "would be replaced"),
         ("recommend m --history 500=good", "give a number"),
         ("recommend ratings.csv --all", "not a Penchant model file"),
         ("similar m --item ghost", "no item ghost"),

@@ -182,6 +182,12 @@ def on_spark(session, tmp_path, monkeypatch):
     return lambda name, *more: cli.run(["fit", name, *line.split(), *more])
 
 
+@pytest.mark.parametrize("option", ["history", "histories"])
+def test_fresh_histories_are_refused(option):
+    with pytest.raises(pc.PenchantError, match="Ask a recommender itself"):
+        pc.spark.recommend("model", **{option: [1]})
+
+
 def events(rec):
     return sorted((user, *row) for user in rec.users["user_id"] for row in rec.history(user).rows())
 

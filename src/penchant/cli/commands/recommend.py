@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from penchant.cli import on_spark
-from penchant.cli.arguments import MaybeSeveral, ModelFile
+from penchant.cli.arguments import MaybeSeveral, ModelFile, Reading
 from penchant.cli.output import Output
 from penchant.cli.request_options import parsed, with_options
 from penchant.engine.request import RecommendRequest
@@ -18,7 +18,7 @@ def recommend(
     *,
     user: MaybeSeveral = None,
     everyone: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
-    histories: Annotated[str | None, Parameter(metavar="FILE")] = None,
+    histories: Annotated[str | None, Parameter(metavar="FILE", allow_leading_hyphen=True)] = None,
     spark: Annotated[str | None, Parameter(metavar="MASTER")] = None,
     output: Output = Output(),
     **options: Any,
@@ -39,6 +39,7 @@ def recommend(
     if spark is not None and not everyone:
         raise PenchantError("--spark is for --all. A few users are quicker without it.")
 
+    Reading().protect([histories], output.output)
     recommender = pc.load(model)
     options = parsed(options, recommender.items)
     if spark is None:
