@@ -235,3 +235,16 @@ def test_a_pruned_gram_matrix_changes_little(monkeypatch):
     monkeypatch.setattr(sequence, "GRAM_ENTRIES", 25)
     pruned = all_scores(pc.fit(data, model))
     assert 0 < np.abs(pruned - whole).max() < 0.1 * whole.max()
+
+
+def test_a_bots_basket_teaches_nothing():
+    log = episodes().with_columns(basket_id=pl.format("{}-{}", "user_id", "item_id"))
+    bot = rows(
+        [(999, item, 1_700_000_000, "all") for item in ["a10", *map(str, range(20_000))]],
+        "timestamp",
+        "basket_id",
+    )
+    with_bot, without = (
+        pc.fit(pc.read(one, basket="basket_id"), "sequence") for one in (pl.concat([log, bot]), log)
+    )
+    assert_frame_equal(with_bot.recommend(history=["a10"], k=5), without.recommend(history=["a10"], k=5))

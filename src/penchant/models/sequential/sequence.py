@@ -28,6 +28,7 @@ from penchant.data.sparse import SparseRows, starts_of
 from penchant.models.base import Fitted, Queries
 from penchant.models.context import FitContext, Update
 from penchant.models.neighbours.local_ridge import local_ridge
+from penchant.models.neighbours.outliers import outliers
 from penchant.models.search_space import SearchSpace
 from penchant.models.sequential.windows import (
     EventStream,
@@ -103,6 +104,9 @@ class Sequence(SequentialModel):
 
     def fit(self, histories: Histories, context: FitContext) -> SequenceFit:
         weighting = self.step_weighting(histories, self.window)
+        if histories.baskets is not None:  # a basket of n items costs n² steps
+            counts = histories.events.row_counts
+            histories = histories.where(np.repeat(~outliers(counts), counts))
         sequences, weights = weighting.weighted(histories)
         events = SparseRows(sequences.row_start, sequences.items, weights, histories.n_items)
         stream, by_item = EventStream.of(events, sequences.steps, self.window), _events_by_item(events)
