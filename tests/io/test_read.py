@@ -162,3 +162,8 @@ def test_data_sets_and_any_frame_can_be_prepared_and_written(tmp_path):
     for table in (pc.prepare(LOG), LOG.to_pandas(), LOG.iter_slices(50)):
         pc.write(table, tmp_path / "a.csv")
         assert_frame_equal(pc.read(tmp_path / "a.csv").to_frame(), pc.read(LOG).to_frame())
+
+
+def test_with_no_header_declined_ratings_are_not_taken_for_times(read_text):
+    text = "1::10::5::978300760\n1::11::3::978302109\n"
+    assert read_text(text, rating=False).to_frame().equals(read_text(text).to_frame().drop("rating"))

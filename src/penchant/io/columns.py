@@ -90,9 +90,13 @@ def _next_in_order(role: str, table: Table, free: list[str]) -> list[str]:
         return []
     if role in ("user", "item"):
         return free[:1]
-    cells = table.head[free[0]].cast(pl.String).drop_nulls()
-    is_time = cells.str.contains(r"^\s*\d{8}|\d[-/.]\d+[-/.]\d|\d:\d\d|[a-zA-Z]{3}.*\d{4}").all()
-    return free[:1] if role == "time" or not is_time else []
+    pattern = r"^\s*\d{8}|\d[-/.]\d+[-/.]\d|\d:\d\d|[a-zA-Z]{3}.*\d{4}"
+    times = [
+        name for name in free if table.head[name].cast(pl.String).drop_nulls().str.contains(pattern).all()
+    ]
+    if role == "time":  # a column of ratings that was declined may stand before it
+        return (times or free)[:1]
+    return [] if free[0] in times else free[:1]
 
 
 def key_column(table: Table, role: str, in_log: str | None) -> str:
