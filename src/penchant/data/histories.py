@@ -61,19 +61,31 @@ class Histories(EventColumns):
     def inserted(self, rows: EventRows) -> Histories:
         """With some more rows, each after the old ones of its pair. The old rows are not sorted again."""
         old, rows = self.events, rows.take(pairs.pair_order(rows.users, rows.items))
-        low, high = old.row_start[rows.users], old.row_start[rows.users + 1]
-        while (searching := low < high).any():
-            middle = (low + high) // 2
-            is_before = old.columns.take(middle, mode="clip") <= rows.items
-            low, high = np.where(searching & is_before, middle + 1, low), np.where(is_before, high, middle)
         columns = merged_columns(
             {"items": old.columns, "weights": old.values, **self.optional_columns()},
             {"items": rows.items, "weights": rows.values, **rows.optional_columns()},
-            low + np.arange(len(rows)),
+            self._ends_of_pairs(rows.users, rows.items) + np.arange(len(rows)),
         )
         starts = old.row_start + starts_of(count_each(rows.users, len(old)))
         events = SparseRows(starts, columns.pop("items"), columns.pop("weights"), old.n_columns)
         return replace(self, events=events, **columns)._settled(rows.values)
+
+    def _ends_of_pairs(self, users: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.int64]:
+        """The position after each pair's events, by one binary search for all pairs at once."""
+        low, high = self.events.row_start[users], self.events.row_start[users + 1]
+        while (searching := low < high).any():
+            middle = (low + high) // 2
+            is_before = self.events.columns.take(middle, mode="clip") <= items
+            low, high = np.where(searching & is_before, middle + 1, low), np.where(is_before, high, middle)
+        return low
+
+    def entries_of(self, users: NDArray[np.int32], items: NDArray[np.int32]) -> NDArray[np.int64]:
+        """The positions of all events of these pairs, each once."""
+        ends = self._ends_of_pairs(users, items)
+        counts = ends - self._ends_of_pairs(users, items - 1)
+        ends, firsts = np.unique(ends[counts > 0], return_index=True)
+        counts = counts[counts > 0][firsts]
+        return np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
 
     def _settled(self, added: NDArray[np.float32]) -> Histories:
         """With returns among the `added` values taken off, or with only each pair's latest rating."""

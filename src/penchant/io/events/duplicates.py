@@ -28,8 +28,9 @@ def already_held(
 ) -> NDArray[np.bool_]:
     """Which of these events the histories have. An index of −1 is a user or an item that they lack."""
     assert histories.times is not None
-    # New rows are nearly always later than all the old ones, which spares looking at those.
-    entries = np.flatnonzero(histories.times >= times.min())
+    is_known = (users >= 0) & (items >= 0)
+    entries = histories.entries_of(users[is_known], items[is_known])
+    entries = entries[histories.times[entries] >= times.min()]
     if not len(entries):
         return np.zeros(len(users), bool)
     require_polars_threads()
