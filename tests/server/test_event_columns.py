@@ -173,7 +173,7 @@ def test_where_sessions_are_the_users_either_name_asks_for_one(serve, store):
 
 
 def test_anonymous_events_teach_a_fit_and_count_once(serve, store):
-    log = episodes(session_id=pl.col("user_id").cast(str))
+    log = episodes(session_id=pl.format("s{}", "user_id"))
     _, client = serve(log)
     for visit in range(30):
         send(client, {"item_id": 30}, {"item_id": 1}, session_id=f"v{visit}", timestamp=NOW)

@@ -75,16 +75,33 @@ class Events(EventRows):
             item_ids=item_ids,
         ).with_anonymous_numbered()
 
+    def without_users(self) -> Events:
+        """Every row, which has to have a session or a basket, as part of an anonymous history."""
+        nobody = Events.empty().user_ids
+        return replace(self, users=np.full_like(self.users, -1), user_ids=nobody).with_anonymous_numbered()
+
+    def with_sessions_as_users(self) -> Events:
+        """Each row that has a session and no user gets that session's id as its user."""
+        if self.sessions is None or self.session_ids is None:
+            return self
+        if not (rows := self.is_anonymous & (self.sessions != 0)).any():
+            return self
+        sessions = ids_of(self.sessions[rows], self.session_ids, "id")
+        log = self.with_ids(self.user_ids.joined(Ids(sessions.unique().sort())), self.item_ids)
+        users = log.users.copy()
+        users[rows] = log.user_ids.index(sessions)
+        return replace(log, users=users).with_anonymous_numbered()
+
+    def user_column(self) -> pl.Series:
+        """`user_id`, which is blank in an anonymous row."""
+        if self.n_histories == len(self.user_ids):
+            return self.user_ids.take(self.users, "user_id")
+        return picked(self.user_ids.values, np.where(self.is_anonymous, -1, self.users)).alias("user_id")
+
     def named_columns(self) -> list[pl.Series]:
         """`user_id, item_id`, and any of `rating, weight, timestamp, session_id, basket_id, event_type,
         type_weight`."""
-        is_named = self.n_histories == len(self.user_ids)
-        users = (
-            self.user_ids.take(self.users, "user_id")
-            if is_named
-            else picked(self.user_ids.values, np.where(self.is_anonymous, -1, self.users)).alias("user_id")
-        )
-        columns = [users, self.item_ids.take(self.items, "item_id")]
+        columns = [self.user_column(), self.item_ids.take(self.items, "item_id")]
         for name, values in (("rating", self.ratings), ("weight", self.weights)):
             if values is not None:
                 columns.append(pl.Series(name, values))

@@ -1,6 +1,8 @@
 """All that a recommender needs to answer, which is what a model file holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ from penchant.data.attributes.feature_types import Kind
 from penchant.data.attributes.features import Encoder
 from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.checkpoints import Position
+from penchant.data.groups import group_key, group_keys
 from penchant.data.read_options import ReadOptions
 from penchant.ranking.ranker import Ranker
 from penchant.ranking.rerank.exploration import Feedback
@@ -46,6 +49,18 @@ class ModelArtifact:
     """Of the latest updates' rows, if the model keeps no times to recognise them by."""
     task: Task = "period"
     """What it was fitted for, which a call asks for by default."""
+
+    @cached_property
+    def user_role(self) -> Literal["user", "session", "basket"]:
+        """What its users are. A written log whose users are sessions has their ids in both columns."""
+        role, histories = self.read_options.user_role(), self.ranker.histories
+        if role != "user" or histories.sessions is None or self.users.is_empty():
+            return role
+        ids, starts = self.users["user_id"], histories.events.row_start[: self.users.height + 1]
+        if not starts[-1] or (starts[1] and histories.sessions[0] != group_key(ids[0])):
+            return role  # most logs are settled here, without a key for every user
+        own = np.repeat(group_keys(ids), np.diff(starts))
+        return "session" if np.array_equal(own, histories.sessions[: starts[-1]]) else role
 
     def validate(self) -> bool:
         histories = self.ranker.histories

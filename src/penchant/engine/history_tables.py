@@ -39,6 +39,8 @@ class HistoryTable(NamedTuple):
         with in_field("histories"):
             data = read_histories(source, earlier)
             log, event_types = with_model_values(data.log, builder.stored)
+        if engine.artifact.user_role == "session":
+            log = log.with_sessions_as_users()
         owners, firsts = np.unique(log.users, return_index=True)
         owners, firsts = owners[order := firsts.argsort()], firsts[order]
         query_of = np.zeros(log.n_histories, np.int32)
@@ -47,7 +49,7 @@ class HistoryTable(NamedTuple):
         users, ids = engine.user_ids.column(log.user_ids.values, "user_id")
         user_column, users = picked(ids, named), np.append(users, np.int32(UNKNOWN))[named]
         is_visitor = named == UNKNOWN
-        if data.provenance.options.user_role() not in ("user", earlier.user_role()):
+        if data.provenance.options.user_role() not in ("user", engine.artifact.user_role):
             users[:], is_visitor[:] = UNKNOWN, True  # session 17 is not user 17
         continued = users.copy()
         if log.sessions is not None:

@@ -42,7 +42,7 @@ def updated(old: ModelArtifact, data: Dataset, store: PathLike | None = None) ->
     has_tables = data.users is not None or data.catalogue.table is not None
     if has_tables or store is not None or old.tombstones is not None:
         require_polars_threads()
-    data = weighed_like_fit(data, old.ranker.histories.event_types)
+    data = weighed_like_fit(_with_users_like_fit(data, old), old.ranker.histories.event_types)
     old, data = _without_duplicates(old, tombstones.without_forgotten(data, old.tombstones))
     times = old.item_times or AttributeTimes()
     if data.catalogue.table is not None and data.item_times:
@@ -65,6 +65,19 @@ def updated(old: ModelArtifact, data: Dataset, store: PathLike | None = None) ->
             tombstones=tombstones.joined(old.tombstones, from_store.tombstones),
         )
     return new
+
+
+def _with_users_like_fit(data: Dataset, old: ModelArtifact) -> Dataset:
+    """A session stands for a missing user only where the model's users are sessions."""
+    options = data.provenance.options
+    if not data.log.has_groups:
+        return data
+    if old.user_role == "session":
+        return replace(data, log=data.log.with_sessions_as_users())
+    is_known = "log" in old.read_options.detected and not options.user
+    if is_known and old.user_role == "user" and options.user_role() != "user":
+        return replace(data, log=data.log.without_users())
+    return data
 
 
 def _without_duplicates(old: ModelArtifact, data: Dataset) -> tuple[ModelArtifact, Dataset]:

@@ -34,7 +34,7 @@ def read_pairs(
     """The users, the items and, if `timed` and there are any, the times. Only empty lines are left out."""
     if isinstance(pairs, Dataset):
         log = pairs.log
-        return log.user_ids.take(log.users, "user"), log.item_ids.take(log.items, "item"), log.times
+        return log.user_column(), log.item_ids.take(log.items, "item"), log.times
     if isinstance(pairs, zip):
         pairs = list(pairs)
     if isinstance(pairs, list | tuple) and not any(isinstance(pair, dict) for pair in pairs[:1]):

@@ -42,7 +42,7 @@ class ServingState:
     def __init__(self, artifact: ModelArtifact, version: str, store: EventStore) -> None:
         self.version, self.head, self._held = version, store.head(), artifact.store_position
         engine = Engine(artifact)
-        self._recent, self.user_role = RecentEvents(engine.item_ids), artifact.read_options.user_role()
+        self._recent, self.user_role = RecentEvents(engine.item_ids), artifact.user_role
         self._forgotten: set[bytes] = set()
         """By `user_key`."""
         self._ratings: set[float] = set()
