@@ -127,3 +127,17 @@ def test_with_dates_alone_a_second_purchase_on_the_same_day_counts():
     with pytest.warns(pc.PenchantWarning, match="Left out 1 of the 3 rows"):
         after = rec.update(timed((1, 1, 1, 1), (1, 2, 1, 2), (2, 2, 1, 2), unit=86_400))
     assert after.history(1)["item_id"].to_list() == [1, 2, 2]
+
+
+def test_types_that_the_fit_lacked_weigh_as_shares_of_a_purchase():
+    rec = pc.fit({"user": [1, 1, 2], "item": [1, 2, 2]}, "item-knn")
+    for user, kinds in enumerate([["view", "buy"], ["click", "cart"], ["click", "share"]], 3):
+        rec = rec.update({"user": [user] * 2, "item": [1, 2], "event": kinds})
+    assert rec.history([3, 4, 5])["weight"].to_list() == pytest.approx([0.2, 1, 1, 0.6, 1, 1])
+
+
+def test_later_views_do_not_lower_the_weight_of_a_usual_event():
+    rec = pc.fit({"user": [1, 1, 2], "item": [1, 2, 2]}, "item-knn")
+    viewed = rec.update({"user": range(3, 23), "item": [1] * 20, "event": ["view"] * 20})
+    assert viewed.history([3])["weight"].to_list() == pytest.approx([0.2])
+    assert viewed.histories.typical_weight == 1

@@ -38,3 +38,18 @@ def test_shares_of_implicit_als_follow_hu_koren_and_volinsky():
 def test_an_approximation_says_so(model, exact):
     reasons = pc.fit(described(random_log()), model).recommend(k=2, explain=True)["reason"]
     assert reasons.str.ends_with("(approximately)").any() != exact
+
+
+def test_a_reason_does_not_call_a_view_a_like_or_a_purchase():
+    events = [(user, item, "purchase") for user in range(5) for item in (1, 2)] + [(9, 1, "view")]
+    log = pl.DataFrame([*events, (8, 1, "purchase")], ["user_id", "item_id", "event_type"], orient="row")
+    rec = pc.fit(pc.read(log, items=FILMS), "item-knn")
+    assert rec.recommend([8, 9], only=[2], explain=True)["reason"].to_list() == [
+        "Because you liked Heat",
+        "Because you looked at Heat",
+    ]
+    rec = pc.fit(pc.read(pl.concat([log, log]), items=FILMS, ordered=True), "sequence", repeats="allow")
+    assert rec.recommend([8, 9], only=[1], explain=True)["reason"].to_list() == [
+        "Because you had it before",
+        "Because you looked at it before",
+    ]

@@ -15,13 +15,13 @@ from penchant.runtime import progress
 lazy from penchant import models
 lazy from penchant.data.column_names import title_column
 lazy from penchant.data.dataset import Dataset
-lazy from penchant.data.event_types import EventTypes
+lazy from penchant.data.histories import Histories
 lazy from penchant.data.ids import UNKNOWN, Ids
 lazy from penchant.data.read_options import ReadOptions
 lazy from penchant.evaluation import split
 lazy from penchant.evaluation.split import Split
 lazy from penchant.io.additions import read_addition
-lazy from penchant.io.event_weights import weighed_like_fit
+lazy from penchant.io.events.weighing import weighed_like_fit
 lazy from penchant.io.read import read_like
 lazy from penchant.models.base import Model
 
@@ -141,16 +141,16 @@ class Reading:
         quietly: bool = False,
         earlier: ReadOptions | None = None,
         is_update: bool = False,
-        types: EventTypes | None = None,
+        stored: Histories | None = None,
     ) -> Dataset:
-        """Read the data and, unless `quietly`, say what was done. `earlier` and `types` are from a fit."""
+        """Read the data and, unless `quietly`, say what was done. `earlier` and `stored` are from a fit."""
 
         given, earlier = self.given(), earlier or ReadOptions()
         if is_update:
             data = read_addition(
                 source, earlier, given | {"store": None}, may_be_empty=self.store is not None
             )
-            data, quietly = weighed_like_fit(data, types), not len(data)
+            data, quietly = weighed_like_fit(data, stored) if stored else data, not len(data)
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", PenchantWarning)  # the summary says the same

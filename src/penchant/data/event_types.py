@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from penchant.data.column_names import plain
 
+UNTYPED = "event"
 _PRODUCT = "(product|item|page|detail|details|productdetail|productpage|content)?"
 _CART = "(shopping)?(cart|basket|bag)"
 _USUAL = {
@@ -113,3 +114,12 @@ class EventTypes:
 
     def validate(self) -> bool:
         return len(self.names) == len(self.weights) and self.unit > 0
+
+
+# In a log with no types each row stands for a purchase. Later types come after these two, which mark it.
+UNTYPED_LOG = EventTypes.of({UNTYPED: 1, "purchase": 1})
+
+
+def is_untyped(known: EventTypes | None) -> bool:
+    """Whether a model with these types was fitted on a log with none."""
+    return known is None or (known.names[:2], known.weights[:2]) == (UNTYPED_LOG.names, UNTYPED_LOG.weights)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.data import pairs
 from penchant.data.event_columns import EventColumns, EventRows, merged_columns
-from penchant.data.event_types import EventTypes
+from penchant.data.event_types import EventTypes, is_untyped
 from penchant.data.outliers import time_range
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows, count_each, starts_of
@@ -143,7 +143,9 @@ class Histories(EventColumns):
     @functools.cached_property
     def typical_weight(self) -> float:
         """The median weight of the events that have any, from an even sample of them."""
-        sample = self.events.values[:: len(self.events.values) // 10_000 + 1]
+        # Later views weigh a share of this, so counting them would lower it with each update.
+        values = (self.consumed if is_untyped(self.event_types) else self).events.values
+        sample = values[:: len(values) // 10_000 + 1]
         return float(np.median(sample[sample > 0])) if (sample > 0).any() else 1.0
 
     @functools.cached_property

@@ -16,7 +16,7 @@ from penchant.data.ids import UNKNOWN, picked
 from penchant.data.sparse import count_each
 from penchant.engine.core import Engine
 from penchant.errors import PenchantError, in_field
-from penchant.io.events.weighing import weighed_after_fit
+from penchant.io.events.weighing import quantities_of, weighed_after_fit
 from penchant.io.history_tables import read_histories
 from penchant.models.base import Queries
 from penchant.ranking.filters import find_and_report
@@ -78,15 +78,13 @@ def with_model_values(log: Events, stored: Histories) -> tuple[Events, EventType
             "The model was fitted with no ratings, and these histories have some. If they are weights, "
             "call that column weight; or leave it out."
         )
-    quantities = np.full(len(log), np.nan, np.float32) if log.weights is None else log.weights
     keys, names = np.zeros(len(log), np.int32), tuple[str, ...]()
     if log.types is not None and (own := log.event_types) is not None:
         if own == stored.event_types:
             return log, own
         # A small table lacks some types, and so was read with other weights than the model's log.
-        keys, names, as_read = log.types, own.names, own.weights_of(log.types)
-        quantities = np.divide(quantities, as_read, np.full_like(as_read, np.nan), where=as_read != 0)
-    weighed = weighed_after_fit(quantities, keys, names, stored.event_types, stored.typical_weight)
+        keys, names = log.types, own.names
+    weighed = weighed_after_fit(quantities_of(log), keys, names, stored.event_types, stored.typical_weight)
     return replace(log, ratings=None, weights=weighed.weights, types=weighed.types), weighed.event_types
 
 

@@ -18,10 +18,10 @@ from penchant.data.read_options import ReadOptions
 from penchant.engine.artifact import ModelArtifact
 from penchant.engine.indexing import reindexed
 from penchant.errors import PenchantError, warn
-from penchant.io.event_weights import weighed_like_fit
 from penchant.io.events import tombstones
 from penchant.io.events.duplicates import already_held
 from penchant.io.events.replay import ModelState, with_store
+from penchant.io.events.weighing import weighed_like_fit
 from penchant.models.context import FitContext, IndexRemap, Update
 from penchant.ranking.fallback import Fallback
 from penchant.ranking.ranker import Ranker
@@ -42,7 +42,7 @@ def updated(old: ModelArtifact, data: Dataset, store: PathLike | None = None) ->
     has_tables = data.users is not None or data.catalogue.table is not None
     if has_tables or store is not None or old.tombstones is not None:
         require_polars_threads()
-    data = weighed_like_fit(_with_users_like_fit(data, old), old.ranker.histories.event_types)
+    data = weighed_like_fit(_with_users_like_fit(data, old), old.ranker.histories)
     old, data = _without_duplicates(old, tombstones.without_forgotten(data, old.tombstones))
     times = old.item_times or AttributeTimes()
     if data.catalogue.table is not None and data.item_times:

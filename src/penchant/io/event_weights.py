@@ -9,7 +9,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.coding import Coded
-from penchant.data.dataset import Dataset
 from penchant.data.event_types import EventTypes, canonical_type, type_key
 from penchant.data.events import TYPE_WEIGHT, Events
 from penchant.data.read_options import ReadOptions
@@ -132,10 +131,3 @@ def with_types(log: Events, types: EventTypes) -> Events:
     if log.ratings is not None:
         return replace(log, event_types=types)
     return replace(log, weights=weighed(log.weights, log.types, types, log.event_types), event_types=types)
-
-
-def weighed_like_fit(data: Dataset, types: EventTypes | None) -> Dataset:
-    """With a model's weight for each type, unless the rows were read with `event_weights`."""
-    if types is None or data.provenance.options.event_weights is not None:
-        return data
-    return replace(data, log=with_types(data.log, types))

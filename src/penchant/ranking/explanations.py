@@ -43,6 +43,8 @@ class Causes:
     amounts: NDArray[np.float32]
     baseline: NDArray[np.float32]
     is_liked: NDArray[np.bool_]
+    """False for a low rating or, without ratings, for an item that was viewed and not bought."""
+    is_rated: bool
     exact: bool
 
 
@@ -64,7 +66,7 @@ def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
             whole = _merged(explanation.parts, histories.n_items)
             arrays = (*whole.causes.arrays[:2], whole.amounts, k, causes[rows].reshape(-1), amounts[rows])
             largest_amounts(*arrays, padded_zeros(1, 1))
-            if histories.scale:
+            if histories.scale or histories.is_browsing is not None:
                 is_liked[rows] = _are_liked(some.own_histories(), causes[rows])
         return explanation.exact
 
@@ -79,7 +81,7 @@ def causes_of(ranker: Ranker, queries: Queries, lists: Lists) -> Causes:
             exact = parallel.run(explain, parallel.row_spans(cells, int(_MAX_CELLS) // 32))
     is_other = listed.reshape(-1) < 0  # a model may explain −1 as its last item
     causes[is_other], amounts[is_other] = -1, 0
-    return Causes(causes, amounts, baseline.reshape(-1), is_liked, all(exact))
+    return Causes(causes, amounts, baseline.reshape(-1), is_liked, histories.scale is not None, all(exact))
 
 
 def _merged(parts: Sequence[Attributions], n_items: int) -> Attributions:
@@ -108,7 +110,9 @@ def _are_liked(histories: Histories, causes: NDArray[np.int32]) -> NDArray[np.bo
     queries = np.repeat(
         np.arange(histories.n_users, dtype=np.int32), causes.size // max(histories.n_users, 1)
     )
-    return histories.not_liked().as_ones().at(queries, causes.reshape(-1)).reshape(causes.shape) == 0
+    pairs = histories.not_liked() if histories.scale else histories.consumed.matrix()
+    is_there = pairs.as_ones().at(queries, causes.reshape(-1)).reshape(causes.shape) != 0
+    return ~is_there if histories.scale else is_there
 
 
 class ReasonFormatter:
@@ -145,7 +149,7 @@ class ReasonFormatter:
         reasons = [_BY_SOURCE.get(source, _GENERAL) for source in lists.sources]
         return [
             self._because(causes, np.column_stack([amounts, baseline, rest])),
-            self._sentences(causes, amounts, is_liked, items, reasons, origins, found.exact),
+            self._sentences(causes, amounts, is_liked, items, reasons, origins, found.is_rated, found.exact),
         ]
 
     def _because(self, causes: NDArray[np.int32], amounts: NDArray[np.float32]) -> pl.Series:
@@ -171,6 +175,7 @@ class ReasonFormatter:
         items: NDArray[np.int32],
         plain: list[str],
         origins: NDArray[np.uint8],
+        is_rated: bool,
         exact: bool,
     ) -> pl.Series:
         """Each is an opening, one or two names of the same kind, and perhaps a caveat."""
@@ -181,9 +186,11 @@ class ReasonFormatter:
         has_second &= amounts[:, 1] >= _WORTH_NAMING * amounts[:, 0]
         all_liked = is_liked[:, 0] & (is_liked[:, 1] | ~has_second)
         openings = ["Because you had it before", "Because your ratings favour its ", "Because you liked "]
-        openings += ["Because of how you rated ", *plain]
+        openings += ["Because of how you rated " if is_rated else "Because you looked at "]
+        openings += ["Because you looked at it before", *plain]
+        again = np.where(is_liked[:, 0] | is_rated, 0, 4)
         opening = np.select(
-            [first < 0, is_again, is_feature[:, 0], all_liked], [origins.astype(int) + 4, 0, 1, 2], 3
+            [first < 0, is_again, is_feature[:, 0], all_liked], [origins.astype(int) + 5, again, 1, 2], 3
         )
         names, blank = self._names.extend_constant("", 1), len(self._names)
         pieces = [

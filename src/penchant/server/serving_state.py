@@ -15,7 +15,7 @@ from penchant.data.attributes.update_times import AttributeTimes
 from penchant.data.checkpoints import user_key
 from penchant.data.dataset import Dataset
 from penchant.data.event_columns import EventRows
-from penchant.data.event_types import EventTypes
+from penchant.data.event_types import UNTYPED, EventTypes
 from penchant.data.events import Events
 from penchant.data.groups import group_key
 from penchant.data.ids import UNKNOWN, Ids
@@ -27,7 +27,7 @@ from penchant.engine.updating import extended
 from penchant.errors import collected_warnings
 from penchant.io.events.item_changes import item_changes
 from penchant.io.events.store import UNRATED_EVENTS, Entry, EventStore
-from penchant.io.events.weighing import UNTYPED, stands_for_a_like, weighed_after_fit
+from penchant.io.events.weighing import stands_for_a_like, weighed_after_fit
 from penchant.ranking.queries import History, Recent
 from penchant.server.recent_events import RecentEvents
 

@@ -13,7 +13,7 @@ from penchant.data.attributes.update_times import value_checksum
 from penchant.data.checkpoints import canonical_id
 from penchant.data.column_names import plain
 from penchant.data.durations import DAY
-from penchant.data.event_types import canonical_type
+from penchant.data.event_types import UNTYPED, canonical_type
 from penchant.data.ids import UNKNOWN, Ids
 from penchant.data.scale import Scale
 from penchant.engine.request import MAX_COLUMNS, Id
@@ -21,7 +21,6 @@ from penchant.errors import PenchantError, quoted
 from penchant.io.events.invalid_ids import PLACEHOLDERS
 from penchant.io.events.item_changes import Columns
 from penchant.io.events.store import Entry
-from penchant.io.events.weighing import UNTYPED
 from penchant.server import schemas, timestamps
 from penchant.server.schemas import FieldError
 from penchant.server.serving_state import ServingState

@@ -28,8 +28,9 @@ def update(
     reading.protect([data], writable_path(output))
     artifact = model_file.load(model)
     before = pc.Recommender(artifact)
-    types = artifact.ranker.histories.event_types
-    events = reading.read(data, earlier=artifact.read_options, is_update=True, types=types)
+    events = reading.read(
+        data, earlier=artifact.read_options, is_update=True, stored=artifact.ranker.histories
+    )
     after = before.update(events, store=reading.store)
     after.save(output)
     users, items = after.users.height - before.users.height, after.items.height - before.items.height

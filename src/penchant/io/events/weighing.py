@@ -1,20 +1,20 @@
 """What an event that comes after the fit counts for, by its type.
 
-Tables of histories, the server's latest events and the replay of its store all weigh here, so they agree.
+Updates, tables of histories, the server's latest events and the replay of its store all weigh here.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.data.event_types import EventTypes, type_key, usual_type
-from penchant.io.event_weights import weighed
-
-UNTYPED = "event"
-# In a log with no types each row stands for a purchase. Later types come after these two, which mark it.
-_UNTYPED_LOG = EventTypes.of({UNTYPED: 1, "purchase": 1})
+from penchant.data.dataset import Dataset
+from penchant.data.event_types import UNTYPED_LOG, EventTypes, is_untyped, type_key, usual_type
+from penchant.data.events import Events
+from penchant.data.histories import Histories
+from penchant.io.event_weights import weighed, with_types
 
 
 class Weighed(NamedTuple):
@@ -35,7 +35,7 @@ def weighed_after_fit(
 
     `known` are the model's types, and `typical` is the weight of its typical event.
     """
-    types, is_plain = known or _UNTYPED_LOG, _is_untyped(known)
+    types, is_plain = known or UNTYPED_LOG, is_untyped(known)
     names = [name for name in names if not is_plain or usual_type(name) not in (None, "click")]
     plain = np.where(np.isnan(quantities), np.float32(typical), quantities)
     if not names:
@@ -45,8 +45,27 @@ def weighed_after_fit(
     return Weighed(np.where(is_typed, typed, plain), np.where(is_typed, keys, np.int32(0)), types)
 
 
-def _is_untyped(known: EventTypes | None) -> bool:
-    return known is None or (known.names[:2], known.weights[:2]) == (_UNTYPED_LOG.names, _UNTYPED_LOG.weights)
+def quantities_of(log: Events) -> NDArray[np.float32]:
+    """The weights without their types' weights, or NaN where the log does not tell."""
+    weights = np.full(len(log), np.nan, np.float32) if log.weights is None else log.weights
+    if log.types is None or log.event_types is None:
+        return weights
+    as_read = log.event_types.weights_of(log.types)
+    return np.divide(weights, as_read, np.full_like(as_read, np.nan), where=as_read != 0)
+
+
+def weighed_like_fit(data: Dataset, stored: Histories) -> Dataset:
+    """With a model's weight for each type, unless the rows were read with `event_weights`."""
+    log, known = data.log, stored.event_types
+    if log.types is None or log.event_types is None or data.provenance.options.event_weights is not None:
+        return data
+    if is_untyped(known) and len(stored.events.values) and not stored.scale and log.ratings is None:
+        weights, keys, types = weighed_after_fit(
+            quantities_of(log), log.types, log.event_types.names, known, 1
+        )
+        types = None if keys is None else types
+        return replace(data, log=replace(log, weights=weights, types=keys, event_types=types))
+    return data if known is None else replace(data, log=with_types(log, known))
 
 
 def stands_for_a_like(name: str) -> bool:
