@@ -122,3 +122,13 @@ def test_an_update_continues_anonymous_histories_and_adds_new_ones(case, new_use
     assert rec.recommend(k=2)["score"].is_finite().all()
     with pytest.warns(pc.PenchantWarning, match="already has all"):
         rec.update(late)
+
+
+def test_a_guests_visit_counts_for_the_share_of_a_person_that_a_users_visit_is(tmp_path):
+    users = [(user, "tea", visit) for user in range(3) for visit in range(4)]
+    guests = [(None, "nails", visit) for visit in range(10, 18)]
+    pc.fit(rows(users + guests, "session_id"), "popular").save(tmp_path / "m")
+    rec = pc.load(tmp_path / "m")
+    assert rec.recommend("stranger")["item_id", "score"].rows() == [("tea", 3), ("nails", 2)]
+    rec = rec.update(rows([(None, "nails", 18), (9, "tea", 19)], "session_id"))
+    assert rec.recommend("stranger")["item_id", "score"].rows() == [("tea", 4), ("nails", 2.25)]

@@ -19,7 +19,7 @@ from tests.server.conftest import eventually, free_port
 DRIVER = """
 import contextlib, os, signal, sys
 import penchant as pc
-from penchant import progress
+from penchant.runtime import progress
 from pyspark.sql import SparkSession
 
 master, victim = sys.argv[1], int(sys.argv[2])

@@ -103,7 +103,9 @@ class Dataset:
         return self._histories_of(self.log.numbered())
 
     def _histories_of(self, log: Events) -> Histories:
-        return Histories.build(log, (log.n_histories, self.n_items), self.scale, log.event_types, log.ordered)
+        shape = (log.n_histories, self.n_items)
+        histories = Histories.build(log, shape, self.scale, log.event_types, log.ordered)
+        return histories.with_anonymous_after(self.n_users)
 
     def kinds(self, side: Literal["item", "user"]) -> dict[str, Kind]:
         """The kind of feature that each column of the item, or the user, table is."""

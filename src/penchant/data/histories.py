@@ -13,6 +13,12 @@ from penchant.data.outliers import time_range
 from penchant.data.scale import Scale
 from penchant.data.sparse import SparseRows, count_each, starts_of
 
+_ODD_MULTIPLIER = 0x1E3779B97F4A7C15  # spreads keys apart, so that adding a user's index makes none equal
+
+
+def users_per_visit(users: int, visits: int) -> float:
+    return users / visits if users else 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Histories(EventColumns):
@@ -28,6 +34,9 @@ class Histories(EventColumns):
     event_types: EventTypes | None = None
     ordered: bool = False
     """Whether `order` is the order of the events, whatever any times say."""
+    n_anonymous: int = 0
+    anonymous_weight: float = 1.0
+    """What share of a person an anonymous history is. It is one visit, where a user is several."""
 
     @classmethod
     def build(
@@ -50,6 +59,22 @@ class Histories(EventColumns):
     def rebuilt(self, rows: EventRows, n_users: int) -> Histories:
         """Other events, of the same catalogue and with the same meaning."""
         return Histories.build(rows, (n_users, self.n_items), self.scale, self.event_types, self.ordered)
+
+    def with_anonymous_after(self, n_users: int, weight: float | None = None) -> Histories:
+        """The rows after these users' are anonymous. By default each weighs 1 / the mean visits of a user."""
+        if n_users == self.n_users:
+            return self
+        if weight is None:
+            weight = users_per_visit(*self.count_visits(n_users))
+        return replace(self, n_anonymous=self.n_users - n_users, anonymous_weight=weight)
+
+    def count_visits(self, n_users: int) -> tuple[int, int]:
+        """Among the first `n_users`: how many have events, and their distinct sessions, or else baskets."""
+        if not self.has_groups:
+            return 0, 0
+        counts = self.events.row_counts[:n_users]
+        keys = self.history_keys(slice(self.events.row_start[n_users])) * np.int64(_ODD_MULTIPLIER)
+        return int(np.count_nonzero(counts)), len(np.unique(keys + np.repeat(np.arange(n_users), counts)))
 
     def rows(self) -> EventRows:
         """What `build` takes."""
@@ -224,7 +249,8 @@ class Histories(EventColumns):
     def validate(self) -> bool:
         shapes = {column.shape for column in self.optional_columns().values()}
         return (
-            shapes <= {self.events.columns.shape}
+            0 <= self.n_anonymous <= self.n_users
+            and shapes <= {self.events.columns.shape}
             and self.events.validate()
             and (self.event_types is None or self.event_types.validate())
         )

@@ -139,7 +139,8 @@ def extended(old: ModelArtifact, data: Dataset) -> ModelArtifact:
     if is_unfitted and (len(log) or not model.needs_log):
         histories = model.histories_of(replace(data, log=log))
     else:
-        histories = _extended(past, user_remap, item_remap, log)
+        weight = past.anonymous_weight if past.n_anonymous else None
+        histories = _extended(past, user_remap, item_remap, log).with_anonymous_after(users.height, weight)
 
     context = FitContext(
         old.seed,

@@ -85,6 +85,13 @@ class EventWeighting:
 
     def likes(self, histories: Histories) -> SparseRows:
         """The liked pairs. "binary" counts a pair's strongest like, and "events" each like once."""
+        likes = self._likes(histories)
+        if self.weighting != "binary" or not histories.n_anonymous or histories.anonymous_weight == 1:
+            return likes
+        is_anonymous = np.arange(len(likes)) >= len(likes) - histories.n_anonymous  # and binary counts people
+        return likes.scaled(rows=np.where(is_anonymous, histories.anonymous_weight, 1))
+
+    def _likes(self, histories: Histories) -> SparseRows:
         likes, by_position = histories.likes, histories.position_weights
         counts_events = self.weighting in ("binary", "events")
         has_types = counts_events and histories.types is not None

@@ -178,7 +178,8 @@ def _joined(blocks: list[UserBlock], order: NDArray[np.int32]) -> Histories:
     new_rows = np.empty(len(is_user), np.int32)
     new_rows[is_user], new_rows[~is_user] = order.argsort(), len(order) + places
     rows = histories.rows()
-    return histories.rebuilt(replace(rows, users=new_rows[rows.users]), len(order) + len(keys))
+    joined = histories.rebuilt(replace(rows, users=new_rows[rows.users]), len(order) + len(keys))
+    return joined.with_anonymous_after(len(order))
 
 
 def _own_recommender(artifact: ModelArtifact, block: UserBlock) -> Recommender:

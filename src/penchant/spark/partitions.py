@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, functions, types
 from penchant.data.column_names import OPTIONAL_ROLES, ROLES
 from penchant.data.dataset import Dataset
 from penchant.data.event_types import EventTypes
-from penchant.data.histories import Histories
+from penchant.data.histories import Histories, users_per_visit
 from penchant.data.ids import Ids
 from penchant.data.outliers import sorted_sample
 from penchant.data.read_options import Detected, ReadOptions
@@ -61,6 +61,7 @@ class UserBlock:
             rows = replace(self.histories.rows(), items=places[events.columns])
             shape, own = (len(events), len(statistics.item_ids)), self.histories
             histories = Histories.build(rows, shape, statistics.scale, own.event_types, own.ordered)
+        histories = histories.with_anonymous_after(len(self.user_ids), statistics.anonymous_weight)
         return UserBlock(self.user_ids, statistics.item_ids, histories)
 
 
@@ -72,6 +73,8 @@ class LogStatistics:
     n_users: int
     n_histories: int
     n_events: int
+    n_visitors: int
+    n_visits: int
     has_text_users: bool
     values: np.ndarray
     times: np.ndarray | None
@@ -90,6 +93,7 @@ class LogStatistics:
         return cls(
             block.item_ids,
             *sizes,
+            *histories.count_visits(len(block.user_ids)),
             is_text,
             sorted_sample(values),
             times,
@@ -106,6 +110,8 @@ class LogStatistics:
             self.n_users + other.n_users,
             self.n_histories + other.n_histories,
             self.n_events + other.n_events,
+            self.n_visitors + other.n_visitors,
+            self.n_visits + other.n_visits,
             self.has_text_users or other.has_text_users,
             sorted_sample(np.append(self.values, other.values)),
             None
@@ -115,6 +121,10 @@ class LogStatistics:
             self.total + other.total,
             _agreed(self.detected, other.detected),
         )
+
+    @property
+    def anonymous_weight(self) -> float:
+        return users_per_visit(self.n_visitors, self.n_visits)
 
     def as_histories(self) -> Histories:
         """Synthetic histories that give the same default settings as the whole log."""
