@@ -5,6 +5,7 @@ can write over them or clean them away, and they vanish with the last process, h
 """
 
 import contextlib
+import ctypes
 import mmap
 import os
 import pickle
@@ -26,14 +27,18 @@ from penchant.io.events.database import Database
 from penchant.server import model_files
 
 _MAX_MESSAGE_BYTES = 65_536
+_CLOSE_ON_EXEC = 1
 
 _Reply = tuple[Any, BinaryIO | None]
 
 
 def _anonymous_file() -> BinaryIO:
-    if hasattr(os, "memfd_create"):  # needs no disk and no folder
-        return os.fdopen(os.memfd_create("penchant"), "w+b")
-    return tempfile.TemporaryFile()
+    """On Linux it needs no disk and no folder. Portable builds of Python lack `os.memfd_create`."""
+    if (create := getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None)) is None:
+        return tempfile.TemporaryFile()
+    if (descriptor := create(b"penchant", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return os.fdopen(descriptor, "w+b")
 
 
 class Supervisor:
