@@ -65,7 +65,7 @@ def fixed_split(name: str) -> tuple[Path, Path]:
 
 
 def online_retail() -> pc.Dataset:
-    return pc.read(real("online-retail/online-retail.csv.gz"))
+    return pc.read(real("online-retail/online-retail.csv.gz"), basket=False)
 
 
 def _last_left_out(name: str, whole: Callable[[], pc.Dataset]) -> tuple[Path, Path]:

@@ -16,7 +16,7 @@ from penchant.scoring.sparse import sorted_pairs
 
 @dataclass(frozen=True, eq=False)
 class Blocks(Scores):
-    """Where a score is not above 0, the model has no opinion."""
+    """Where a value is not above 0, the model gives no score."""
 
     compute: Callable[[NDArray[np.int32]], NDArray[np.float32]]
     """Items × BLOCK scores, for up to BLOCK positions of queries. For one, a single column will do."""

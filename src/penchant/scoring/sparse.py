@@ -24,7 +24,7 @@ _PAIRS_PER_CHUNK = 20_000
 
 @dataclass(frozen=True, eq=False)
 class SparseProducts(Scores):
-    """Query q scores row `rows[q]` of `left` × `right`. Where that is not above 0, it has no opinion.
+    """Query q scores row `rows[q]` of `left` × `right`. Where that is not above 0, it gives no score.
 
     The other fields turn sums into similarities; see `kernels.sparse_products`.
     """

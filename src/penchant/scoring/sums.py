@@ -14,9 +14,9 @@ from penchant.scoring.base import Excluded, ItemMask, Scores, TopK
 
 @dataclass(frozen=True, eq=False)
 class Sums(Scores):
-    """Each part has a weight for each query, and adds nothing where it has no opinion.
+    """Each part has a weight for each query, and adds nothing where it gives no score.
 
-    Where the sum is not above 0, there is no opinion either.
+    Where the sum is not above 0, there is no score either.
     """
 
     parts: Sequence[tuple[Scores, NDArray[np.float32]]]

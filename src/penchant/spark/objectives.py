@@ -42,7 +42,7 @@ class ImplicitObjective:
 
     def __init__(self, model: ImplicitALS, event_weighting: EventWeighting, size: Size) -> None:
         self.width = self.factors = model.factors
-        self._evidence, (self._users, self._items) = event_weighting, model.systems(size, event_weighting)
+        self._weighting, (self._users, self._items) = event_weighting, model.systems(size, event_weighting)
         self.terms = self._items.terms
 
     def ridge(self, counts: NDArray[np.int64]) -> Matrix:
@@ -57,7 +57,7 @@ class ImplicitObjective:
 
     def without_users(self, items: Matrix, sizes: np.ndarray, _: NDArray[np.bool_]) -> FactorFit:
         vectors = known_vectors(items, self.width)
-        return ImplicitFit(Vectors.of(items[:0]), vectors, sizes, self._evidence, self._users, self._items)
+        return ImplicitFit(Vectors.of(items[:0]), vectors, sizes, self._weighting, self._users, self._items)
 
 
 class ExplicitObjective:

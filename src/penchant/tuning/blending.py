@@ -19,7 +19,7 @@ from penchant.tuning.trials import Trial, paired_z_score
 from penchant.tuning.validation import TargetMetric, UserBatch, Validation, score_lists
 
 _DEPTH = 2.5  # times the metric's cut-off
-_FIRST_WEIGHTS = (1e-4, 0.05, 0.15, 0.4, 1.0)  # the least answers only where the others have no opinion
+_FIRST_WEIGHTS = (1e-4, 0.05, 0.15, 0.4, 1.0)  # the least answers only where the others give no score
 _FACTORS = (0.0, 0.4, 0.7, 1.5, 2.5)
 _GROWTH_STEPS = (-0.6, -0.3, 0.3, 0.6)
 _CLEAR_GAIN = 0.5  # standard errors
@@ -169,7 +169,7 @@ def blended(
 ) -> tuple[BlendSelection, Trial | None]:
     """The better of the first member alone and a blend that starts from it; and that blend, if there is one.
 
-    Each user's merit in the blend comes from weights learnt on others.
+    Each user's score in the blend comes from weights learnt on others.
     """
     everyone = Candidates.of(members, validation)
     alone = BlendSelection(everyone, _alone(len(members)), Blend([members[0].model]), members[0])

@@ -120,7 +120,7 @@ def as_rows(booster: Any, scale: float) -> Matrix:
 
 
 def reranked(mixed: BlendSelection, validation: Validation[UserBatch]) -> Trial:
-    """Its merits are the blend's, plus what trees gain on candidates that they did not learn from."""
+    """Its scores are the blend's, plus what trees gain on candidates that they did not learn from."""
     with Trial(replace(mixed.blend, trees=_NO_LIFT.tolist())).running() as trial:
         examples, k = _Examples.of(mixed, validation), validation.target.k
         cells, count = validation.units[examples.owners] % 2, 2

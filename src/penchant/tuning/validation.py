@@ -61,7 +61,7 @@ class TargetMetric(NamedTuple):
         return self.name if self.is_error else f"{self.name}@{self.k}"
 
     def shown(self, mean_score: float) -> float:
-        """The metric, from a mean merit. The merit of a prediction is minus its error, or its square."""
+        """The metric, from a mean score. The score of a prediction is minus its error, or its square."""
         return mean_score if not self.is_error else (-mean_score) ** (0.5 if self.name == "rmse" else 1)
 
 
@@ -142,7 +142,7 @@ class Validation[P: ValidationBatch]:
 
     @functools.cached_property
     def units(self) -> NDArray[np.integer]:
-        """A number for each merit. A user who is in several folds has one number."""
+        """A number for each score. A user who is in several folds has one number."""
         ids = [part.truth.user_ids.cast(pl.String) for part in self.parts if isinstance(part, UserBatch)]
         return pl.concat(ids).rank("dense").to_numpy() - 1 if ids else np.arange(len(self))
 

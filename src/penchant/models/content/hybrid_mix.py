@@ -67,7 +67,7 @@ class MixValidation:
     """The likes without some users' latest few, and each of those users' very last."""
 
     rest: SparseRows
-    askers: NDArray[np.int32]
+    query_users: NDArray[np.int32]
     answers: NDArray[np.int32]
 
     @classmethod
@@ -88,7 +88,7 @@ class MixValidation:
 
     def best(self, mixes: list[HybridMix], users: Matrix, items: Matrix, features: SparseRows) -> HybridMix:
         """The mix that ranks the answers best, if it beats the first by two standard errors."""
-        if len(self.askers) <= 30:
+        if len(self.query_users) <= 30:
             return mixes[0]
         dampings, weights = (
             {getattr(mix, name) for mix in mixes} for name in ("popularity_damping", "content_weight")
@@ -99,10 +99,10 @@ class MixValidation:
 
         def gains(start: int, stop: int) -> NDArray[np.float64]:
             known, answers = (
-                self.rest.take(self.askers[start:stop]),
+                self.rest.take(self.query_users[start:stop]),
                 (np.arange(stop - start), self.answers[start:stop], None),
             )
-            products = users[self.askers[start:stop], : items.shape[1]] @ items.T
+            products = users[self.query_users[start:stop], : items.shape[1]] @ items.T
             products[known.entry_rows(), known.columns] = -np.inf
             cosines = np.ascontiguousarray(matches(features, profiles(known, features)).T[: stop - start])
             cosines -= cosines[answers]
@@ -114,7 +114,7 @@ class MixValidation:
             ]
             return 1 / np.log2(1 + np.maximum(ranks, 1))
 
-        by_mix = np.hstack(parallel.run(gains, parallel.spans(len(self.askers), BLOCK)))
+        by_mix = np.hstack(parallel.run(gains, parallel.spans(len(self.query_users), BLOCK)))
         best = int(by_mix.mean(axis=1).argmax())
         gain = by_mix[best] - by_mix[0]
         return mixes[best if gain.mean() > 2 * gain.std() / len(gain) ** 0.5 else 0]

@@ -186,13 +186,13 @@ class GraphFit(Fitted):
     def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """The filter is symmetric, so a listed item's own filtered signal holds every item's effect on it."""
         signals = self.event_weighting.of_queries(queries)[0].scaled(columns=self._drop)
-        attributions, (askers, places) = Attributions.zeros(signals, listed), np.nonzero(listed >= 0)
-        items, numbers = np.unique(listed[askers, places], return_inverse=True)
+        attributions, (positions, places) = Attributions.zeros(signals, listed), np.nonzero(listed >= 0)
+        items, numbers = np.unique(listed[positions, places], return_inverse=True)
 
         def fill(start: int, stop: int) -> None:
             effects = self._filtered(SparseRows.one_each(items[start:stop], len(self.lift)))
             mine = np.flatnonzero((numbers >= start) & (numbers < stop))
-            row_start, entries = signals.positions(askers[mine].astype(np.int32))
+            row_start, entries = signals.positions(positions[mine].astype(np.int32))
             each = np.repeat(mine, np.diff(row_start))
             effect = (
                 effects[signals.columns[entries], numbers[each] - start] * self.lift[items[numbers[each]]]
