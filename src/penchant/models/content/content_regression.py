@@ -84,6 +84,13 @@ class RegressionFit(FactorFit):
     used: NDArray[np.int32]
     regularization: float
 
+    @functools.cached_property
+    def _column_moments(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Means and variances over the catalogue, so that a user's weights do not depend on the batch."""
+        return self.items.factors.mean(axis=0, dtype=np.float64), self.items.factors.var(
+            axis=0, dtype=np.float64
+        )
+
     def fold_in(self, histories: Histories, features: Features | None = None) -> Vectors:
         ratings, width = histories.events, self.items.width
         means = ratings.row_sums() / np.maximum(ratings.row_counts, 1)
@@ -93,15 +100,15 @@ class RegressionFit(FactorFit):
             width + 1,
         )
         # Centring both sides moves only the intercept, and keeps a column such as the year from swamping it.
-        centre = fixed.sum(axis=0, dtype=np.float64) / max(len(fixed), 1)
-        fixed -= centre
+        centre, spread = self._column_moments
+        fixed[:, :width] -= centre
         fixed[:, width] = 1
         solved = padded_zeros(len(ratings), width + 1)
         alternating.solve(
             *(centred, fixed, solved, Terms(weight=1.0, target_slope=1.0)),
             alternating.row_penalties(ratings.row_counts, self.regularization, 0, 1),
             diagonal=np.zeros(0),
-            spread=np.square(fixed).sum(axis=0) / max(len(fixed), 1),
+            spread=np.append(spread, 1),
             penalised=width,
             steps=alternating.exact_steps(width),
         )
@@ -109,7 +116,7 @@ class RegressionFit(FactorFit):
         # Equal ratings leave every weight at 0 and every item tied, so the fallback knows better.
         differences = ratings.values != ratings.values[ratings.row_start[ratings.entry_rows()]]
         has_taste = ratings.with_values(differences.astype(np.float32)).row_sums() > 0
-        return Vectors.of(weights, means + solved[:, width] - weights @ centre[:width], has_taste)
+        return Vectors.of(weights, means + solved[:, width] - (weights * centre).sum(axis=1), has_taste)
 
     def explain(self, queries: Queries, listed: ListedItems) -> Explanation:
         """A feature that nearly every item has, such as the year, counts by its distance from the mean."""
