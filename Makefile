@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 WHEEL_BIN := $(BIN:.venv/%=.cache/wheel/%)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-bounds test-wheel lint benchmark
 
@@ -10,11 +11,11 @@ demo: .venv/installed
 	$(BIN)/penchant demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 # The kernels again, with every index checked, and compiled for a processor with narrower vectors.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest tests/kernels tests/models tests/conformance
+	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(PYTEST) tests/kernels tests/models tests/conformance
 
 # As a user installs it: a wheel, no extras, and the newest versions of its dependencies.
 test-wheel:
